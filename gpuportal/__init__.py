@@ -1,0 +1,1 @@
+"""The parts of gpuportal that need no Django."""
