@@ -1,0 +1,37 @@
+"""Pack the runner into the zipapp that travels with each job. Runs on the portal, and is not itself packed."""
+
+from __future__ import annotations
+
+import functools
+import io
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+PACKAGE = "_gpuportal_runner"
+_MAIN = f"from {PACKAGE}.main import main\n\nmain()\n"
+
+
+@functools.lru_cache(maxsize=1)
+def build() -> bytes:
+    """Return the zipapp. The same sources give the same bytes."""
+    buffer = io.BytesIO()
+    # Stored, because a Python built without zlib cannot import from a compressed archive.
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_STORED) as archive:
+        for name, content in sorted(_members().items()):
+            member = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, content)
+    return buffer.getvalue()
+
+
+def _members() -> dict[str, bytes]:
+    root = Path(__file__).parent
+    members = {f"{PACKAGE}/{path.relative_to(root).as_posix()}": path.read_bytes() for path in root.rglob("*.py")}
+    del members[f"{PACKAGE}/bundle.py"]
+    members["__main__.py"] = _MAIN.encode()
+
+    htchirp = {path.name: path for path in metadata.files("htchirp") or []}
+    members[f"{PACKAGE}/htchirp.py"] = htchirp["htchirp.py"].read_binary()
+    members[f"{PACKAGE}/htchirp.LICENSE"] = htchirp["LICENSE"].read_binary()
+    return members

@@ -1,0 +1,72 @@
+"""The job folder as the runner writes to it. Names are relative to it, with `/`; every failure is an OSError."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+
+class JobFolder(ABC):
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """List a folder."""
+
+    @abstractmethod
+    def exists(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def make_folder(self, name: str) -> bool:
+        """Create a folder, and return False if it was there already."""
+
+    @abstractmethod
+    def write_at(self, name: str, offset: int, data: bytes) -> None:
+        """Write at an offset, so that trying again after a doubtful failure doubles nothing."""
+
+    @abstractmethod
+    def put(self, source: Path, name: str) -> None:
+        """Store a local file durably. The source may be gone afterwards."""
+
+    @abstractmethod
+    def rename(self, old: str, new: str) -> None: ...
+
+    def hurry(self) -> None:  # noqa: B027 (only a folder that retries has anything to do)
+        """Stop waiting out faults: the scheduler wants the node back."""
+
+
+class LocalFolder(JobFolder):
+    """A job folder on a file system that this node has mounted."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        for name in ("starts", "checkpoints", "incoming"):
+            (root / name).mkdir(parents=True, exist_ok=True)
+
+    def names(self, folder: str) -> list[str]:
+        return [path.name for path in (self._root / folder).iterdir()]
+
+    def exists(self, name: str) -> bool:
+        return (self._root / name).exists()
+
+    def make_folder(self, name: str) -> bool:
+        try:
+            (self._root / name).mkdir()
+        except FileExistsError:
+            return False
+        return True
+
+    def write_at(self, name: str, offset: int, data: bytes) -> None:
+        # Closing after each write is what makes NFS show it to the login node.
+        with os.fdopen(os.open(self._root / name, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as target:
+            target.seek(offset)
+            target.write(data)
+
+    def put(self, source: Path, name: str) -> None:
+        target = self._root / name
+        shutil.move(str(source), str(target))
+        with target.open("rb") as stored:
+            os.fsync(stored.fileno())
+
+    def rename(self, old: str, new: str) -> None:
+        (self._root / old).rename(self._root / new)

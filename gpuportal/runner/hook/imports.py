@@ -1,0 +1,84 @@
+"""Act on a module just after the script has imported it, without ever importing it ourselves."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .seeding import Seeding
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, Callable
+
+# Where `Model` is defined: in Keras 3, then in the Keras 2 that older or legacy `tf.keras` stands for.
+MODEL_MODULES = (
+    "keras.src.models.model",
+    "keras.src.engine.training",
+    "keras.engine.training",
+    "tf_keras.src.engine.training",
+)
+
+
+def install(exchange: str, seed: int) -> None:
+    seeding = Seeding(seed)
+    process = os.getpid()
+
+    def hook_keras(module: ModuleType) -> None:
+        from . import patch
+
+        patch.hook_fit(module.Model, exchange, seeding, process)
+
+    actions = {"random": seeding.seed_python, "numpy.random": seeding.seed_numpy}
+    finder = _Finder({**actions, **dict.fromkeys(MODEL_MODULES, hook_keras)}, exchange)
+    for name in list(finder.actions):
+        if name in sys.modules:  # a .pth file got there first
+            finder.act(sys.modules[name])
+    sys.meta_path.insert(0, finder)
+
+
+class _Finder:
+    def __init__(self, actions: dict[str, Callable[[ModuleType], None]], exchange: str) -> None:
+        self.actions = actions
+        self._exchange = exchange
+        self._searching: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        # Another import hook may ask every finder, as this one does, and so come back here.
+        if name not in self.actions or name in self._searching:
+            return None
+        self._searching.add(name)
+        try:
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self._searching.discard(name)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec.loader, self)  # type: ignore[assignment]
+        return spec
+
+    def act(self, module: ModuleType) -> None:
+        action = self.actions.pop(module.__name__, None)
+        try:
+            if action:
+                action(module)
+        except Exception as error:
+            from .report import Reporter
+
+            Reporter.at(self._exchange).fault(f"The runner could not attach to {module.__name__}", error)
+
+
+class _Loader:
+    def __init__(self, loader: Any, finder: _Finder) -> None:
+        self._loader = loader
+        self._finder = finder
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._finder.act(module)

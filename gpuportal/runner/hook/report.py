@@ -1,0 +1,58 @@
+"""Send events to the supervisor without ever raising into the script."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any, Iterator, NoReturn
+
+from ..exchange import Exchange
+
+
+class Reporter:
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._noticed: set[str] = set()
+
+    @classmethod
+    def at(cls, exchange: str) -> Reporter:
+        return cls(Exchange(Path(exchange)))
+
+    def send(self, event: str, **fields: Any) -> None:
+        try:
+            self._exchange.send(event, **fields)
+        except OSError:
+            if event == "notice":  # the disk is full, but the log needs none
+                _print(fields["text"])
+
+    def notice(self, text: str, topic: str | None = None) -> None:
+        """Tell the user once for each topic, since what happens in one epoch tends to happen in all."""
+        if (topic or text) not in self._noticed:
+            self._noticed.add(topic or text)
+            self.send("notice", text=text)
+
+    def fault(self, what: str, error: Exception) -> None:
+        self.notice(f"{what} ({summary(error)}). The script goes on.", topic=f"{what}: {type(error)}")
+
+    @contextlib.contextmanager
+    def shielded(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.fault(what, error)
+
+    def fail(self, text: str) -> NoReturn:
+        """End the job. An exception would not do: the script could catch it and train on from the wrong state."""
+        self.send("error", text=text)
+        _print(text)
+        os._exit(1)
+
+
+def summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def _print(text: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, f"\ngpuportal: {text}\n".encode(errors="replace"))
