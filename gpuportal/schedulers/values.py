@@ -1,0 +1,109 @@
+"""What goes into a scheduler and what comes out, in the same terms for all of them."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+Flags = Mapping[str, bool | int | str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One submission. Nothing here is a user's text, and all of it is checked before it is written anywhere.
+
+    `token` is lower-case hexadecimal. `folder` is absolute, or relative to the account's home.
+    `flags` are HTCondor's: `+Attribute` or a site's `want_...` command, with its value. `partitions` are Slurm's.
+    `setup` (shell lines) and `python` (a path or a command's name) are the environment, as staff wrote it.
+    """
+
+    token: str
+    folder: str
+    gpus: int
+    cpus: int
+    memory_mb: int
+    disk_mb: int
+    minutes: int | None
+    flags: Flags = field(default_factory=dict)
+    partitions: tuple[str, ...] = ()
+    setup: str = ""
+    python: str = "python3"
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A submission that the scheduler has taken. The token guards against an id that was used again."""
+
+    token: str
+    folder: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Absent:
+    """No trace of a submission was found. A submit begun `attempted_seconds_ago` may yet arrive; None: none began."""
+
+    attempted_seconds_ago: float | None
+
+
+class Phase(enum.Enum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    HELD = "held"
+    ENDED = "ended"  # definitely, and for good
+    MISSING = "missing"  # the scheduler answered, and neither its queue nor its records have the job
+    UNKNOWN = "unknown"  # in the queue, in a state that is passing or not known here
+
+
+class Cause(enum.Enum):
+    """Why a job is held or has ended."""
+
+    EXITED = "exited"
+    CANCELLED = "cancelled"
+    TIME = "time"
+    MEMORY = "memory"
+    DISK = "disk"
+    EVICTED = "evicted"  # preempted or on a failed node, and not requeued
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Status:
+    """`reason` is the scheduler's own explanation, if it gives one that says something."""
+
+    phase: Phase
+    cause: Cause | None = None
+    reason: str = ""
+    exit_code: int | None = None
+    node: str = ""
+
+
+@dataclass(frozen=True)
+class PoolQuery:
+    """Which GPUs are a pool's: HTCondor's slots that match `constraint` (all, if empty), or Slurm's `partition`."""
+
+    name: str
+    constraint: str = ""
+    partition: str = ""
+
+
+@dataclass(frozen=True)
+class PoolUsage:
+    """A GPU in use counts in one pool. `free` can be less than `gpus - in_use` where pools share nodes."""
+
+    name: str
+    gpus: int
+    in_use: int
+    free: int
+
+
+@dataclass(frozen=True)
+class Growth:
+    """A followed file that is longer than the offset given: its `size` now, and `data` from `offset` on.
+
+    `data` stops short of `size` when the round trip's budget is spent.
+    """
+
+    path: str
+    offset: int
+    size: int
+    data: bytes
