@@ -108,7 +108,9 @@ class PracticeClusters:
         if enter:
             self._entry += [*enter, "--die-with-parent", "--new-session"]
         self._entry += ["/usr/bin/env", "-C", str(plan.home)]
-        return Access(LOOPBACK, ports["ssh"], plan.user, key_file, host_key, str(plan.jobs), sys.executable, not obstacle)
+        return Access(
+            LOOPBACK, ports["ssh"], plan.user, key_file, host_key, str(plan.jobs), sys.executable, not obstacle
+        )
 
     def _configure(self, plan: Plan, etc: Path, tools: ClusterTools) -> tuple[Path, str]:
         """Write everything that the supervisor reads. Returns the client's key file and the host's public key."""

@@ -13,7 +13,10 @@ from gpuportal.practice import PracticeError
 from gpuportal.practice.processes import run_to_end
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-_SUITES = {"bullseye", "bookworm", "trixie", "forky", "oldoldstable", "oldstable", "stable", "testing", "unstable", "sid"}
+_SUITES = {
+    *("bullseye", "bookworm", "trixie", "forky", "sid"),
+    *("oldoldstable", "oldstable", "stable", "testing", "unstable"),
+}
 _ADVICE = "Check that `apt-get update` can reach Debian's mirror, then start again."
 
 

@@ -88,6 +88,8 @@ def _exposed(hidden: Iterable[Path], shown: list[Path]) -> list[Path]:
         for path in shown:
             if secret.is_relative_to(path.resolve()):
                 if secret == path.resolve():
-                    raise PracticeError(f"Jobs must read {path}, so it cannot be the home. Set GPUPORTAL_HOME elsewhere.")
+                    raise PracticeError(
+                        f"Jobs must read {path}, so it cannot be the home. Set GPUPORTAL_HOME elsewhere."
+                    )
                 places.append(path / secret.relative_to(path.resolve()))
     return places

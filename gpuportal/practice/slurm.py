@@ -85,7 +85,12 @@ def start(plan: Plan, daemons: Daemons) -> None:
     key = run / "munge.key"
     key.touch(mode=0o600)
     key.write_bytes(os.urandom(128))
-    paths = (f"--key-file={key}", f"--socket={run}/munge.sock", f"--pid-file={run}/munge.pid", f"--seed-file={run}/seed")
+    paths = (
+        f"--key-file={key}",
+        f"--socket={run}/munge.sock",
+        f"--pid-file={run}/munge.pid",
+        f"--seed-file={run}/seed",
+    )
     # Without --force, munged refuses a socket that other users cannot reach.
     daemons.start("munged", programs / "munged", "--foreground", "--force", *paths)
     daemons.wait("munged", (run / "munge.sock").exists)
