@@ -1,0 +1,199 @@
+"""What all schedulers do alike. A subclass supplies the commands and reads their output."""
+
+import contextlib
+import re
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from gpuportal.schedulers import launcher, receipts
+from gpuportal.schedulers.archive import Archive
+from gpuportal.schedulers.errors import ClusterError, Refused, Unreachable
+from gpuportal.schedulers.exchange import Reply
+from gpuportal.schedulers.flags import check_handle, check_request
+from gpuportal.schedulers.transport import Transport
+from gpuportal.schedulers.values import Absent, Handle, Phase, PoolQuery, PoolUsage, Request, Status
+
+T = TypeVar("T")
+
+# Jobs by token and id. An id alone may have been used again.
+Listing = dict[tuple[str, str], Status]
+
+SUBMITS_PER_CALL = 20
+JOBS_PER_COMMAND = 500
+EMPTY_FOLDERS = ("inputs", "starts", "checkpoints", "incoming")
+
+
+class Scheduler(ABC):
+    """Thread-safe. A call raises a ClusterError when it fails, and ValueError for a value that fails its check.
+
+    `setup` is POSIX shell, written by staff, and runs before each of the scheduler's commands.
+    """
+
+    submit_name: ClassVar[str]
+    access: ClassVar[str]
+    # How long after its marker a submit may still arrive: the call's deadline, and as long again for a busy scheduler.
+    settle_seconds: float = 120
+
+    _submit_command: ClassVar[str]
+    _evidence: ClassVar[tuple[str, ...]]  # files beside the attempt markers that can name the job's id
+    _doubtful: ClassVar[re.Pattern[str]]  # complaints that leave open whether the scheduler acted
+    _after_setup: ClassVar[str] = ""
+
+    def __init__(self, transport: Transport, setup: str = "") -> None:
+        self._transport = transport
+        lines = shlex.quote(launcher.unix_lines(setup))
+        self._preamble = f'eval {lines} </dev/null >&2\nset +eu\ncd "$HOME" 2>/dev/null\n{self._after_setup}\n'
+
+    @classmethod
+    def submit_file(cls, request: Request) -> str:
+        check_request(request)
+        return cls._render(request)
+
+    def stage(self, request: Request, files: Mapping[str, bytes | Path]) -> None:
+        """Create the job folder with `files`, the launcher and the submit file. Safe to repeat."""
+        own = {
+            self.submit_name: self.submit_file(request).encode(),
+            launcher.NAME: launcher.script(request, self.access).encode(),
+        }
+        archive = Archive({**files, **own}, executable=[launcher.NAME])
+        script = (
+            f"mkdir -p -m 700 {request.folder} && cd -P -- {request.folder} && tar -xmof - && "
+            f"mkdir -p {' '.join(EMPTY_FOLDERS)} {receipts.folder(request)}"
+        )
+        reply = self._transport.upload(script, archive, archive.size)
+        if reply.code != 0:
+            raise Refused(f"Could not write the job folder {request.folder}: {reply.complaint}")
+
+    def submit(self, requests: Sequence[Request]) -> list[Handle | ClusterError]:
+        """Submit staged requests, each at most once however often it is passed. The outcomes are in their order."""
+        for request in requests:
+            check_request(request)
+        outcomes: list[Handle | ClusterError] = []
+        try:
+            for batch in batches(requests, SUBMITS_PER_CALL):
+                for request, reply in zip(batch, self._attempt(batch, 1), strict=True):
+                    try:
+                        outcomes.append(self._conclude(request, reply, 1))
+                    except ClusterError as error:
+                        outcomes.append(error)
+        except Unreachable as error:
+            outcomes += [error] * (len(requests) - len(outcomes))
+        return outcomes
+
+    def find(self, request: Request) -> Handle | Absent:
+        """Look for a submission by its token: in the job folder, the queue and the scheduler's records."""
+        check_request(request)
+        trace = self._trace(request)
+        return self._search(request, trace) or Absent(trace.seconds_ago)
+
+    def query(self, handles: Sequence[Handle]) -> dict[str, Status]:
+        """Each handle's status by its token, from one look at the queue."""
+        if not _checked(handles):
+            return {}
+        known = self._queue()
+        left = [handle for handle in handles if (handle.token, handle.id) not in known]
+        for batch in batches(left, JOBS_PER_COMMAND):
+            known = self._records(batch) | known
+        return {handle.token: known.get((handle.token, handle.id), Status(Phase.MISSING)) for handle in handles}
+
+    def cancel(self, handles: Sequence[Handle]) -> None:
+        """Ask for these jobs to end; `query` tells when they have. One that has already ended is left alone."""
+        if _checked(handles):
+            self._cancel(handles)
+
+    def interrupt(self, handle: Handle, hard: bool) -> None:
+        """Have a running job evicted and requeued, with no warning if `hard`. Refused if it is not running."""
+        check_handle(handle)
+        status = self._queue().get((handle.token, handle.id))
+        if status is None or status.phase is not Phase.RUNNING:
+            raise Refused("The job is not running, so there is nothing to evict.")
+        self._interrupt(handle, hard)
+
+    @abstractmethod
+    def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
+        """Count everybody's GPUs. One that is in use counts in the first pool that can claim it."""
+
+    @classmethod
+    @abstractmethod
+    def _render(cls, request: Request) -> str: ...
+
+    @abstractmethod
+    def _read_id(self, receipt: str) -> str | None: ...
+
+    @abstractmethod
+    def _queue(self) -> Listing:
+        """All of the account's jobs that carry a token."""
+
+    @abstractmethod
+    def _records(self, handles: Sequence[Handle]) -> Listing:
+        """How jobs that have left the queue ended."""
+
+    @abstractmethod
+    def _history(self, tokens: Sequence[str]) -> Listing:
+        """The scheduler's own records: empty where it keeps none."""
+
+    @abstractmethod
+    def _cancel(self, handles: Sequence[Handle]) -> None: ...
+
+    @abstractmethod
+    def _interrupt(self, handle: Handle, hard: bool) -> None: ...
+
+    def _run(self, script: str) -> Reply:
+        return self._transport.run(self._preamble + script)
+
+    def _failure(self, what: str, reply: Reply) -> ClusterError:
+        doubtful = reply.code > 128 or self._doubtful.search(reply.complaint)
+        return (Unreachable if doubtful else Refused)(f"{what}: {reply.complaint}")
+
+    def _attempt(self, requests: Sequence[Request], attempt: int) -> list[Reply]:
+        scripts = [receipts.submit(request, self._submit_command, attempt) for request in requests]
+        return self._transport.run_each(scripts, before=self._preamble)
+
+    def _conclude(self, request: Request, reply: Reply, attempt: int) -> Handle:
+        if reply.code == 0 and (job_id := self._read_id(reply.text)):
+            return Handle(request.token, request.folder, job_id)
+        if reply.code == receipts.NOT_BEGUN:
+            raise Refused(f"Could not use the job folder {request.folder}: {reply.complaint}")
+        # A command that failed may have been heard all the same.
+        trace = self._trace(request)
+        if handle := self._search(request, trace):
+            return handle
+        if reply.code == receipts.ALREADY_ATTEMPTED:
+            if trace.seconds_ago is None or trace.seconds_ago < self.settle_seconds or attempt > 1:
+                raise Unreachable("An earlier submit of this job got no answer, and may yet reach the scheduler.")
+            return self._conclude(request, self._attempt([request], trace.attempts + 1)[0], trace.attempts + 1)
+        failure = self._failure("The scheduler did not take the job", reply)
+        if isinstance(failure, Refused):
+            self._transport.run(receipts.withdraw(request, attempt))
+        raise failure
+
+    def _trace(self, request: Request) -> receipts.Trace:
+        reply = self._transport.run(receipts.inspect(request, self._evidence))
+        if reply.code != 0:
+            raise Unreachable(f"Could not read the job folder {request.folder}: {reply.complaint}")
+        return receipts.parse(reply.text)
+
+    def _search(self, request: Request, trace: receipts.Trace) -> Handle | None:
+        job_id = self._read_id(trace.receipt) or _id_of(request.token, self._queue())
+        if job_id is None:
+            # Records that are down cost nothing: a job that ran has left its id in the job folder.
+            with contextlib.suppress(Unreachable):
+                job_id = _id_of(request.token, self._history([request.token]))
+        return Handle(request.token, request.folder, job_id) if job_id else None
+
+
+def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _checked(handles: Sequence[Handle]) -> Sequence[Handle]:
+    for handle in handles:
+        check_handle(handle)
+    return handles
+
+
+def _id_of(token: str, listing: Listing) -> str | None:
+    return next((job_id for found, job_id in listing if found == token), None)

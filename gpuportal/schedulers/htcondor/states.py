@@ -1,0 +1,118 @@
+"""Read jobs' states from ClassAds in JSON and from event logs."""
+
+import json
+import re
+from typing import Any
+
+from gpuportal.schedulers.base import Listing
+from gpuportal.schedulers.errors import Unreachable
+from gpuportal.schedulers.exchange import printable
+from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
+from gpuportal.schedulers.values import Cause, Phase, Status
+
+ATTRIBUTES = (
+    *(TOKEN_ATTRIBUTE, "ClusterId", "JobStatus", "RemoteHost"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "ExitCode", "ExitBySignal", "ExitSignal"),
+)
+
+_IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _SENDING_OUTPUT = range(1, 7)
+_TIME_HOLDS = (46, 47)
+_POLICY_HOLDS = (3, 21, 26, 34)
+_POLICY_SUBCODES = {102: Cause.MEMORY, 104: Cause.DISK}
+
+
+def parse_queue(text: str) -> Listing:
+    return {_key(ad): _queued(ad) for ad in _ads(text)}
+
+
+def parse_history(text: str) -> Listing:
+    return {_key(ad): status for ad in _ads(text) if (status := _ended(ad))}
+
+
+def parse_id(receipt: str) -> str | None:
+    """From the output of `condor_submit -terse`, or from a submit event."""
+    found = re.search(r"^(\d{1,18})\.0 - \1\.0$|^000 \(0*(\d{1,18})\.0+\.0+\)", receipt, re.MULTILINE | re.ASCII)
+    return (found[1] or found[2]) if found else None
+
+
+def parse_ending(events: str, job_id: str) -> Status | None:
+    """How the job ended, if the end of its event log tells."""
+    pattern = rf"^(005|009) \(0*{job_id}\.0+\.0+\).*\n((?:[ \t].*\n|\n)*)\.\.\.$"
+    endings = re.findall(pattern, events, re.MULTILINE)
+    if not endings:
+        return None
+    event, body = endings[-1]
+    if event == "009":
+        return Status(Phase.ENDED, Cause.CANCELLED, printable(body.partition("\n")[0]))
+    if found := re.search(r"termination \((return value|signal) (\d{1,3})\)", body):
+        return _killed(int(found[2])) if found[1] == "signal" else _exited(int(found[2]))
+    return None
+
+
+def _ads(text: str) -> list[dict[str, Any]]:
+    try:
+        ads = json.loads(text, strict=False) if text.strip() else []  # with no match it prints nothing, not []
+    except (ValueError, RecursionError) as error:
+        raise Unreachable(f"HTCondor's answer is not JSON: {printable(text[:200])}") from error
+    if not isinstance(ads, list) or not all(isinstance(ad, dict) for ad in ads):
+        raise Unreachable(f"HTCondor's answer is not a list of jobs: {printable(text[:200])}")
+    return [{name.lower(): value for name, value in ad.items()} for ad in ads]  # ClassAds ignore letter case
+
+
+def _key(ad: dict[str, Any]) -> tuple[str, str]:
+    return str(ad.get(TOKEN_ATTRIBUTE.lower())), str(ad.get("clusterid"))
+
+
+def _queued(ad: dict[str, Any]) -> Status:
+    state = _number(ad, "jobstatus")
+    node = _text(ad, "remotehost").rpartition("@")[2]
+    if state == _IDLE:
+        return Status(Phase.QUEUED)
+    if state in (_RUNNING, _SENDING_OUTPUT):
+        return Status(Phase.RUNNING, node=node)
+    # A job shows as held while it is still leaving its node, and may write until it has.
+    if state == _HELD and not node:
+        return Status(Phase.HELD, _hold_cause(ad), _text(ad, "holdreason"))
+    return Status(Phase.UNKNOWN, node=node)
+
+
+def _hold_cause(ad: dict[str, Any]) -> Cause:
+    code, subcode = _number(ad, "holdreasoncode"), _number(ad, "holdreasonsubcode")
+    if code in _TIME_HOLDS:
+        return Cause.TIME
+    if code not in _POLICY_HOLDS:
+        return Cause.OTHER
+    if subcode in _POLICY_SUBCODES:
+        return _POLICY_SUBCODES[subcode]
+    # A site's own policy sets no standard subcode.
+    reason = _text(ad, "holdreason").lower()
+    return Cause.MEMORY if "memory" in reason else Cause.DISK if "disk" in reason else Cause.OTHER
+
+
+def _ended(ad: dict[str, Any]) -> Status | None:
+    state = _number(ad, "jobstatus")
+    if state == _REMOVED:
+        return Status(Phase.ENDED, Cause.CANCELLED, _text(ad, "removereason"))
+    if state != _COMPLETED:
+        return None
+    if ad.get("exitbysignal") is True and (signal := _number(ad, "exitsignal")):
+        return _killed(signal)
+    return _exited(_number(ad, "exitcode"))
+
+
+def _exited(code: int | None) -> Status:
+    return Status(Phase.ENDED, Cause.EXITED, exit_code=code)
+
+
+def _killed(signal: int) -> Status:
+    return Status(Phase.ENDED, Cause.EXITED, f"Killed by signal {signal}", 128 + signal)
+
+
+def _number(ad: dict[str, Any], name: str) -> int | None:
+    value = ad.get(name)
+    return value if type(value) is int and abs(value) < 1 << 30 else None
+
+
+def _text(ad: dict[str, Any], name: str) -> str:
+    value = ad.get(name)
+    return printable(value[:1000]) if isinstance(value, str) else ""

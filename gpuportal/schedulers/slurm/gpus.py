@@ -1,0 +1,50 @@
+"""Count the GPUs of Slurm's nodes and running jobs, by partition."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gpuportal.schedulers.values import PoolQuery, PoolUsage
+
+NODES_COMMAND = "sinfo -h -a -N -O 'NodeList:|,Partition:|,StateLong:|,Gres:|,GresUsed:'"
+JOBS_COMMAND = (
+    "squeue -h -a -t running,configuring -O 'Partition:|,NumNodes:|,tres-alloc:|,tres-per-job:|,tres-per-node:'"
+)
+
+# The signs allowed are for power saving and for jobs that are ending or planned. "*" is a node that does not respond.
+_USABLE = re.compile(r"(idle|mixed|allocated|completing|planned)[+~#-]?")
+_GPUS = re.compile(r"(?:gres[:/])?gpu(?::(?P<type>[^:=]+?))??(?:[:=](?P<count>\d{1,6}))?", re.ASCII)
+
+
+def count(gres: str) -> int:
+    """The GPUs in a list such as `gpu:a100:3(IDX:0,2-3),shard:8` or `cpu=4,gres/gpu=2,gres/gpu:a100=2`."""
+    items = re.sub(r"\([^)]*\)", "", gres.replace("(null)", "any").replace(":no_consume", "")).split(",")
+    found = [match for item in items if (match := _GPUS.fullmatch(item.strip()))]
+    # With "=", the count without a type is the sum of those with one.
+    totals = [match for match in found if "=" in match[0] and not match["type"]]
+    return sum(int(match["count"] or 1) for match in totals or found)
+
+
+def usage(nodes: str, jobs: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
+    """From the output of NODES_COMMAND and JOBS_COMMAND. Partitions share nodes, so use is counted from the jobs."""
+    in_use = [0] * len(pools)
+    for partition, node_count, allocated, per_job, per_node in _rows(jobs):
+        index = next((index for index, pool in enumerate(pools) if pool.partition in ("", partition)), None)
+        if index is not None:
+            # A job's allocation names GPUs only where accounting tracks them.
+            times = int(node_count) if node_count.isdecimal() else 1
+            in_use[index] += count(allocated) or count(per_job) or count(per_node) * times
+    usages = []
+    for pool, used in zip(pools, in_use, strict=True):
+        members = {
+            node: (count(gres), max(0, count(gres) - count(taken)) if _USABLE.fullmatch(state) else 0)
+            for node, partition, state, gres, taken in _rows(nodes)
+            if pool.partition in ("", partition.removesuffix("*"))
+        }
+        gpus, free = (sum(counts[column] for counts in members.values()) for column in (0, 1))
+        usages.append(PoolUsage(pool.name, gpus, used, free))
+    return usages
+
+
+def _rows(text: str) -> Iterator[list[str]]:
+    rows = ([field.strip() for field in line.split("|")] for line in text.splitlines())
+    return (row for row in rows if len(row) == 5)

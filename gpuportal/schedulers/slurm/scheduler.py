@@ -1,0 +1,115 @@
+"""Slurm's commands."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches
+from gpuportal.schedulers.errors import Unreachable
+from gpuportal.schedulers.exchange import Reply
+from gpuportal.schedulers.slurm import gpus, states, submit_file
+from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
+
+ACCOUNTING_DAYS = 30
+REQUEUE_SECONDS = 45  # Slurm's default KillWait, and then some
+REQUEUE_POLL_SECONDS = 1.0
+
+_ALREADY_ENDED = re.compile(r"already completing or completed|Invalid job id")
+_NO_ACCOUNTING = re.compile(r"accounting storage is disabled|sacct: (command )?not found")
+
+
+class Slurm(Scheduler):
+    submit_name = "job.sbatch"
+    access = "shared"
+
+    _submit_command = f"sbatch --parsable {submit_name}"
+    _evidence = ("receipt",)
+    _doubtful = re.compile(
+        r"(?i)timed? ?out|unable to contact|zero bytes|connection|communication|temporarily|standby mode|try again"
+    )
+    # These variables override options and hide jobs. The three that stay are how some sites say who pays.
+    _after_setup = """
+        for name in $(env | cut -d = -f 1 | tr -c 'A-Za-z0-9_\\n' _); do
+            case $name in
+                SBATCH_ACCOUNT | SBATCH_QOS | SBATCH_RESERVATION) ;;
+                SBATCH_* | SQUEUE_* | SINFO_* | SACCT_* | SCANCEL_* | SCONTROL_* | SRUN_*) unset "$name" ;;
+            esac
+        done
+    """
+
+    def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
+        return gpus.usage(self._list(gpus.NODES_COMMAND, "nodes"), self._list(gpus.JOBS_COMMAND, "queue"), pools)
+
+    @classmethod
+    def _render(cls, request: Request) -> str:
+        return submit_file.render(request)
+
+    def _read_id(self, receipt: str) -> str | None:
+        return states.parse_id(receipt)
+
+    def _queue(self) -> Listing:
+        return states.parse(self._list(f"squeue -h -a --me -t all -O '{states.QUEUE_FORMAT}'", "queue"))
+
+    def _records(self, handles: Sequence[Handle]) -> Listing:
+        try:
+            records = self._history([handle.token for handle in handles])
+        except Unreachable as error:
+            return {(handle.token, handle.id): Status(Phase.UNKNOWN, reason=str(error)) for handle in handles}
+        # Accounting can lag, or go on showing a job as running that the controller has lost.
+        return {key: status for key, status in records.items() if status.phase is Phase.ENDED}
+
+    def _history(self, tokens: Sequence[str]) -> Listing:
+        names = ",".join(submit_file.NAME_PREFIX + token for token in tokens)
+        reply = self._run(f"sacct -n -P -X -S now-{ACCOUNTING_DAYS}days --name={names} -o {states.ACCOUNTING_FORMAT}")
+        if reply.code == 0:
+            return states.parse(reply.text)
+        if _NO_ACCOUNTING.search(reply.complaint):
+            return {}
+        raise Unreachable(f"Slurm did not list its records: {reply.complaint}")
+
+    def _cancel(self, handles: Sequence[Handle]) -> None:
+        # scancel takes many ids but only one name, so the tokens are checked against the queue.
+        live = {key for key, status in self._queue().items() if status.phase is not Phase.ENDED}
+        for batch in batches([handle.id for handle in handles if (handle.token, handle.id) in live], JOBS_PER_COMMAND):
+            reply = self._run(f"scancel {' '.join(batch)}")
+            errors = [line for line in _errors(reply) if "Kill job error" in line or self._doubtful.search(line)]
+            if not all(map(_ALREADY_ENDED.search, errors)) or (reply.code != 0 and not errors):
+                raise self._failure("Slurm did not cancel the job", reply)
+
+    def _interrupt(self, handle: Handle, hard: bool) -> None:
+        # KILL for the job itself would cancel it. The batch script waits for the requeue after its step is killed.
+        kill_steps = f"""
+            for step in $(squeue -h -s -j {handle.id} -o %i); do
+                case $step in {handle.id}.[0-9]*) scancel --signal=KILL "$step"; esac
+            done
+        """
+        # Without "Incomplete", a requeue revives a job that was cancelled a moment ago.
+        reply = self._run(f"{kill_steps if hard else ''}\nscontrol requeue Incomplete {handle.id}")
+        if reply.code != 0:
+            raise self._failure("Slurm did not requeue the job", reply)
+        self._end_delay(handle)
+
+    def _end_delay(self, handle: Handle) -> None:
+        """A requeued job waits for two minutes. Slurm sets that time only once the job has left its node."""
+        deadline = time.monotonic() + REQUEUE_SECONDS
+        while time.monotonic() < deadline:
+            # Waiting first matters too: a node refuses a job that comes back in the second in which it left.
+            time.sleep(REQUEUE_POLL_SECONDS)
+            phase = self._queue().get((handle.token, handle.id), Status(Phase.MISSING)).phase
+            if phase is Phase.QUEUED:
+                self._run(f"scontrol update JobId={handle.id} StartTime=now")  # if refused, the job only starts later
+            if phase is not Phase.UNKNOWN:
+                return
+
+    def _list(self, command: str, what: str) -> str:
+        reply = self._run(command)
+        # squeue can exit 0 after a timeout, and its empty list must not be taken for an empty queue.
+        if reply.code != 0 or any(map(self._doubtful.search, _errors(reply))):
+            raise Unreachable(f"Slurm did not list its {what}: {reply.complaint}")
+        return reply.text
+
+
+def _errors(reply: Reply) -> list[str]:
+    """Slurm's own error lines, without what the setup printed."""
+    lines = reply.stderr.decode(errors="replace").splitlines()
+    return [line for line in lines if re.match(r"(squeue|sinfo|scancel): error|slurm_load_\w+", line)]
