@@ -1,0 +1,1 @@
+"""Clusters, their pools, accounts and environments."""

@@ -1,0 +1,1 @@
+"""Jobs: their state machine, form, pages and API."""

@@ -1,0 +1,1 @@
+"""The Django project: settings, users, sign-in and the server commands."""

@@ -1,0 +1,5 @@
+from clusters.models.account import Account
+from clusters.models.cluster import Cluster, Environment
+from clusters.models.pool import JobLength, Pool, PoolSample
+
+__all__ = ["Account", "Cluster", "Environment", "JobLength", "Pool", "PoolSample"]

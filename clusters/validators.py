@@ -1,0 +1,39 @@
+"""The schedulers' own checks, as field validators, so that staff hear of a bad value when they enter it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from gpuportal.schedulers import flags
+
+
+def _validate(check: Callable[[Any], object], value: object) -> None:
+    try:
+        check(value)
+    except ValueError as error:
+        raise ValidationError(str(error)) from None
+
+
+def pool_flags(value: object) -> None:
+    if not isinstance(value, dict):
+        raise ValidationError('Write the flags as a JSON object, such as {"+WantGPULab": true}.')
+    _validate(flags.check_flags, value)
+
+
+def flag_name(value: str) -> None:
+    _validate(flags.check_flags, {value: True})
+
+
+def partition(value: str) -> None:
+    _validate(flags.check_partition, value)
+
+
+def folder(value: str) -> None:
+    _validate(flags.check_folder, value)
+
+
+def host_key(value: str) -> None:
+    from gpuportal.schedulers import ssh  # paramiko is slow to import, and pages rarely need it
+
+    _validate(ssh.parse_host_key, value)

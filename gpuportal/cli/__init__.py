@@ -1,0 +1,42 @@
+"""The `gpuportal` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+_SERVER_COMMANDS = {
+    "start": "run the portal, its workers and the practice clusters",
+    "link": "print a one-time sign-in link for a user",
+    "token": "print a new API token for a user",
+    "worker": "run one more worker",
+    "manage": "run a Django management command",
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"gpuportal {version('gpuportal')}")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="gpuportal", description="Train on HTCondor or Slurm, from a browser.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _SERVER_COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    # Each command's own options are Django's to parse.
+    command = parser.parse_args(words[:1]).command
+    _run_in_django(words[1:] if command == "manage" else words)
+
+
+def _run_in_django(words: list[str]) -> None:
+    from django.core.management import execute_from_command_line
+
+    # Not a default: the variable may be left over from another Django project.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    execute_from_command_line(["gpuportal", *words])

@@ -1,0 +1,1 @@
+"""Reads what jobs print. Does no I/O."""

@@ -1,0 +1,51 @@
+"""Uploads, stored by their content."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from datetime import timedelta
+from typing import IO
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from jobs.models import Blob
+
+
+def store(content: IO[bytes]) -> Blob:
+    digest = hashlib.sha256()
+    content.seek(0)
+    while chunk := content.read(1 << 20):
+        digest.update(chunk)
+    # The row comes first: once it is touched, no sweep takes the file.
+    blob = touch(Blob(digest.hexdigest(), content.tell()))
+    if not blob.path.exists():
+        blob.path.parent.mkdir(parents=True, exist_ok=True)
+        content.seek(0)
+        with tempfile.NamedTemporaryFile(dir=blob.path.parent) as draft:
+            shutil.copyfileobj(content, draft)
+            draft.flush()
+            os.fsync(draft.fileno())
+            try:
+                blob.path.hardlink_to(draft.name)
+            except FileExistsError:
+                return blob
+    return blob
+
+
+def touch(blob: Blob) -> Blob:
+    defaults = {"size": blob.size, "touched": timezone.now()}
+    return Blob.objects.update_or_create(sha256=blob.sha256, defaults=defaults)[0]
+
+
+def sweep() -> None:
+    """Remove what no job uses, once no open form is likely to."""
+    idle = Blob.objects.filter(touched__lt=timezone.now() - timedelta(seconds=settings.KEEP_UPLOADS_SECONDS))
+    for sha256 in idle.filter(inputs=None).values_list("pk", flat=True):
+        with transaction.atomic():
+            if blob := idle.select_for_update().filter(pk=sha256).first():
+                path = blob.path
+                blob.delete()
+                path.unlink(missing_ok=True)

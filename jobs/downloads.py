@@ -1,0 +1,28 @@
+"""Responses that a browser saves or shows as text, and never runs."""
+
+from django.http import FileResponse, Http404, StreamingHttpResponse
+
+from jobs import logs
+from jobs.models import Artifact, Job
+
+
+def artifact(job: Job, name: str) -> FileResponse:
+    found = job.artifacts.filter(name=name.replace("\0", " "), stage=Artifact.Stage.READY).first()
+    if found is None:
+        raise Http404(f"Job {job.pk} has no artifact “{name}”{'' if job.is_finished else ' yet'}.")
+    return FileResponse(found.file.open("rb"), as_attachment=True, filename=found.name)
+
+
+def input_file(job: Job, input_id: int) -> FileResponse:
+    found = job.inputs.select_related("blob").filter(pk=input_id).first()
+    if found is None:
+        raise Http404(f"Job {job.pk} has no such file.")
+    return FileResponse(
+        found.blob.path.open("rb"), as_attachment=True, filename=found.name, content_type="application/octet-stream"
+    )
+
+
+def log(job: Job, offset: int = 0) -> StreamingHttpResponse:
+    response = StreamingHttpResponse(logs.chunks(job, offset), content_type="text/plain; charset=utf-8")
+    response["Content-Length"] = max(0, job.log_size - offset)
+    return response

@@ -1,0 +1,51 @@
+"""What pages tell workers through Redis. A lost hint costs a little time and nothing else."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from celery import current_app
+from django.conf import settings
+from django.core.cache import cache
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from jobs.models import Job
+
+logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def optional() -> Iterator[None]:
+    try:
+        yield
+    except (OperationalError, RedisError, OSError) as error:
+        logger.info("Redis did not answer: %s", error)
+
+
+def send(task: str, *ids: int) -> None:
+    """Start a task once the current transaction, if any, has committed."""
+
+    def publish() -> None:
+        with optional():
+            current_app.send_task(task, args=ids, ignore_result=True)
+
+    transaction.on_commit(publish)
+
+
+def wake(account_id: int) -> None:
+    send("workers.wake", account_id)
+
+
+def watch(*jobs: Job) -> None:
+    """Have these jobs' files followed closely for a while."""
+    if marks := {f"watched:{job.account_id}": True for job in jobs if not job.is_finished}:
+        with optional():
+            cache.set_many(marks, settings.WATCH_SECONDS)
+
+
+def is_watched(account_id: int) -> bool:
+    with optional():
+        return bool(cache.get(f"watched:{account_id}"))
+    return False

@@ -1,0 +1,1 @@
+"""From what a user entered to a job."""

@@ -1,0 +1,28 @@
+"""Split arguments as a shell would, expanding nothing."""
+
+import re
+import shlex
+
+from django.core.exceptions import ValidationError
+
+_PIECE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\\r\n|\\.""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(\r\n|.)", re.DOTALL)
+
+
+def split(text: str) -> list[str]:
+    try:
+        return shlex.split(_PIECE.sub(_as_shlex_reads_it, text))
+    except ValueError as error:
+        if "quotation" in str(error):
+            raise ValidationError(
+                "The arguments have a quotation mark that is never closed. Close it, or put a backslash before it."
+            ) from None
+        raise ValidationError("The arguments end with a backslash. Remove it, or double it.") from None
+
+
+def _as_shlex_reads_it(piece: re.Match[str]) -> str:
+    """shlex knows neither continued lines nor the escapes of $ and ` between double quotes."""
+    if piece[0].startswith("'"):
+        return piece[0]
+    replacements = {"\n": "", "\r\n": "", "$": "$", "`": "`"}
+    return _ESCAPE.sub(lambda escape: replacements.get(escape[1], escape[0]), piece[0])

@@ -1,0 +1,92 @@
+"""The files of one form: those just uploaded, and those kept from before."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
+from django.utils.datastructures import MultiValueDict
+
+from jobs.intake import receiving, scripts, uploads
+from jobs.intake.uploads import TOO_LARGE, Upload
+
+
+class Attachments:
+    """`script` and `files` hold all that arrived, faulty or not, so that a refusal can keep it."""
+
+    def __init__(
+        self, user_id: int, data: MultiValueDict[str, str], files: MultiValueDict[str, UploadedFile[Any]]
+    ) -> None:
+        self._user_id = user_id
+        self.errors: list[tuple[str, ValidationError]] = []
+        self.warnings: list[str] = []
+        new_scripts = self._received("script", files)
+        if len(new_scripts) > 1:
+            self._refuse("script", "A job has one script. Send the others as “files”.")
+        found = new_scripts if "script" in files else self._kept("script", data)
+        self.script = found[0] if found else None
+
+        # A new file replaces a kept one of its name.
+        new = self._received("files", files)
+        replaced = {upload.name for upload in new}
+        self.files = [upload for upload in self._kept("files", data) if upload.name not in replaced] + new
+
+    def check(self, script_needed: bool) -> list[Upload]:
+        """The files to run with, script first."""
+        checked: dict[str, Upload] = {}
+        if self.script:
+            with self._faults_of("script"):
+                checked[self.script.name] = self._python(self.script)
+        elif script_needed and not any(field == "script" for field, _ in self.errors):
+            self._refuse("script", "Choose the Python script to run, as a file.")
+
+        seen = {self.script.name: self.script} if self.script else {}
+        for upload in self.files:
+            if (first := seen.setdefault(upload.name, upload)) is not upload:
+                # Selecting a whole folder as more files takes the script along, which is no mistake.
+                if first.size != upload.size or first.read() != upload.read():
+                    self._refuse("files", f"Two different files are named “{upload.name}”. Rename or remove one.")
+                continue
+            checked[upload.name] = upload
+            if upload.name.endswith(".py") and upload.size <= settings.MAX_SCRIPT_BYTES:
+                with contextlib.suppress(ValidationError):  # an empty __init__.py, say
+                    checked[upload.name] = self._python(upload)
+
+        if len(seen) > settings.MAX_UPLOAD_FILES:
+            self._refuse("files", receiving.too_many_files(), TOO_LARGE)
+        elif sum(upload.size for upload in seen.values()) > settings.MAX_UPLOAD_BYTES:
+            self._refuse("files", receiving.too_large(max(seen.values(), key=lambda file: file.size).name), TOO_LARGE)
+        return list(checked.values())
+
+    def _python(self, upload: Upload) -> Upload:
+        data = scripts.tidy(upload.name, upload.read())
+        if warning := scripts.syntax_warning(upload.name, data):
+            self.warnings.append(warning)
+        return Upload.of(upload.name, data)
+
+    def _received(self, field: str, files: MultiValueDict[str, UploadedFile[Any]]) -> list[Upload]:
+        found = []
+        for file in files.getlist(field):
+            with self._faults_of(field):
+                found.append(Upload.received(file))
+        return found
+
+    def _kept(self, field: str, data: MultiValueDict[str, str]) -> list[Upload]:
+        found = []
+        for ticket in data.getlist(f"kept_{field}"):
+            with self._faults_of(field):
+                found.append(uploads.redeem(ticket, self._user_id))
+        return found
+
+    @contextlib.contextmanager
+    def _faults_of(self, field: str) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError as error:
+            self._refuse(field, error.message, error.code)
+
+    def _refuse(self, field: str, message: str, code: str | None = None) -> None:
+        if all(error.message != message for _, error in self.errors):
+            self.errors.append((field, ValidationError(message, code)))

@@ -1,0 +1,164 @@
+"""The job form, which the page and the API share. An empty field means its default."""
+
+import math
+from typing import Any
+
+from django import forms
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
+from django.utils.datastructures import MultiValueDict
+
+from clusters import access
+from clusters.models import Account, Cluster, Environment, Pool
+from jobs.intake import arguments, placement
+from jobs.intake.attachments import Attachments
+from jobs.intake.draft import Draft
+from jobs.intake.uploads import TOO_LARGE, Upload
+
+DEFAULTS = {"gpus": 1, "cpus": 1, "memory_mb": 2048, "disk_mb": 2048, "minutes": None}
+
+
+def _count(label: str, least: int, most: int) -> forms.IntegerField:
+    messages = {
+        "invalid": f"{label} must be a whole number, with no unit.",
+        "min_value": f"{label} must be at least {least}.",
+        "max_value": f"{label} can be at most {most:,}.",
+    }
+    return forms.IntegerField(label=label, min_value=least, max_value=most, required=False, error_messages=messages)
+
+
+def _text(label: str, longest: int, **options: Any) -> forms.CharField:
+    messages = {
+        "max_length": f"{label}: at most {longest:,} characters.",
+        "null_characters_not_allowed": f"{label}: a null character cannot be passed on.",
+    }
+    return forms.CharField(label=label, max_length=longest, required=False, error_messages=messages, **options)
+
+
+class _Names(forms.MultipleChoiceField):
+    def valid_value(self, value: str) -> bool:
+        return True  # they depend on the cluster
+
+
+class JobForm(forms.Form):
+    # Attachments reads the files. These two only carry its errors.
+    script = forms.Field(required=False)
+    files = forms.Field(required=False)  # type: ignore[assignment]
+    name = _text("Name", 255)
+    arguments = _text("Arguments", 32000, strip=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}))
+    cluster = _text("Cluster", 200)
+    environment = _text("Environment", 200)
+    pools = _Names(required=False)
+    job_length = _text("Job length", 200)
+    gpus = _count("GPUs", 0, 1024)
+    cpus = _count("CPUs", 1, 16384)
+    memory_mb = _count("Memory (MB)", 1, 10**8)
+    disk_mb = _count("Disk (MB)", 1, 10**9)
+    minutes = _count("Time limit (minutes)", 1, 366 * 1440)
+    checkpoint_epochs = _count("Epochs between checkpoints", 1, 10**9)
+    checkpoint_minutes = forms.FloatField(
+        label="Minutes between checkpoints",
+        required=False,
+        error_messages={"invalid": "Minutes between checkpoints must be a number."},
+    )
+
+    draft: Draft
+
+    def __init__(
+        self,
+        user: AbstractBaseUser,
+        data: MultiValueDict[str, str],
+        files: MultiValueDict[str, Any] | None = None,
+        *,
+        script_needed: bool = True,
+        pool_needed: bool = False,
+    ) -> None:
+        super().__init__(data, label_suffix="")
+        self.user = user
+        self.accounts = access.accounts_of(user)
+        self.attachments = Attachments(user.pk, data, files or MultiValueDict())
+        self._script_needed = script_needed
+        self._pool_needed = pool_needed
+
+    @property
+    def too_large(self) -> bool:
+        return any(self.has_error(field, TOO_LARGE) for field in ("script", "files"))
+
+    def clean_arguments(self) -> list[str]:
+        return arguments.split(self.cleaned_data["arguments"])
+
+    def clean_cluster(self) -> Account:
+        name = self.cleaned_data["cluster"]
+        if account := self.accounts.get(name):
+            return account
+        if stopped := Cluster.objects.filter(name=name).exclude(unavailable="").first():
+            raise ValidationError(f"The cluster {name} is not running. {stopped.unavailable}")
+        if not self.accounts:
+            raise ValidationError("No cluster is open to you. Ask the portal's staff to add one.")
+        problem = f"No cluster “{name}” is open to you. " if name else ""
+        raise ValidationError(f"{problem}Choose a cluster: {', '.join(self.accounts)}.")
+
+    def clean_checkpoint_minutes(self) -> float | None:
+        minutes: float | None = self.cleaned_data["checkpoint_minutes"]
+        if minutes is not None and not 0 < minutes <= 366 * 1440:
+            raise ValidationError("Minutes between checkpoints must be more than 0, and at most a year's.")
+        return minutes
+
+    def clean(self) -> None:
+        files = self.attachments.check(self._script_needed)
+        for field, error in self.attachments.errors:
+            self.add_error(field, error)
+        if (account := self.cleaned_data.get("cluster")) is None:
+            return
+        environment, pools = self._environment(account.cluster), self._pools(account.cluster)
+        if not pools or self.errors.keys() & {*DEFAULTS, "job_length"}:
+            return
+        resources = self._resources(files)
+        placed = placement.place(pools, resources, self.cleaned_data["job_length"])
+        if self.errors or environment is None:
+            return
+        epochs, minutes = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
+        warnings = [*self.attachments.warnings, *placed.warnings]
+        if not epochs and minutes and resources.minutes and minutes >= resources.minutes:
+            warnings.append("The time limit comes before the first checkpoint. Shorten the interval.")
+        self.draft = Draft(
+            owner_id=self.user.pk,
+            name=self.cleaned_data["name"],
+            files=files,
+            arguments=self.cleaned_data["arguments"],
+            account=account,
+            environment=environment,
+            pools=pools,
+            resources=resources,
+            placement=placed,
+            checkpoint_epochs=epochs or (None if minutes else 1),
+            checkpoint_minutes=minutes,
+            warnings=warnings,
+        )
+
+    def _environment(self, cluster: Cluster) -> Environment | None:
+        offered = {environment.name: environment for environment in cluster.environments.all()}
+        name = self.cleaned_data.get("environment") or next(iter(offered))
+        if name not in offered:
+            self.add_error("environment", f"{cluster} has no environment “{name}”. It has {', '.join(offered)}.")
+        return offered.get(name)
+
+    def _pools(self, cluster: Cluster) -> list[Pool]:
+        offered = {pool.name: pool for pool in cluster.pools.filter(enabled=True).prefetch_related("lengths")}
+        names = [name.strip() for name in self.cleaned_data.get("pools", []) if name.strip()]
+        if not names and self._pool_needed:
+            self.add_error("pools", "Choose at least one pool.")
+            return []
+        if unknown := [name for name in names if name not in offered]:
+            self.add_error("pools", f"{cluster} has no pool “{unknown[0][:200]}”. It has {', '.join(offered)}.")
+            return []
+        return [pool for name, pool in offered.items() if name in names] or [next(iter(offered.values()))]
+
+    def _resources(self, files: list[Upload]) -> placement.Resources:
+        given = {name: self.cleaned_data[name] for name in DEFAULTS if self.cleaned_data[name] is not None}
+        resources = placement.Resources(**{**DEFAULTS, **given})  # type: ignore[arg-type]
+        # On the node they lie once as they were sent, and once in the script's working folder.
+        needed = math.ceil(2 * sum(upload.size for upload in files) / 2**20)
+        if resources.disk_mb < needed:
+            self.add_error("disk_mb", f"The job's files alone need {needed:,} MB of disk. Ask for more.")
+        return resources

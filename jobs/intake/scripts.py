@@ -1,0 +1,105 @@
+"""Make a script that an editor saved oddly run like a clean one, and refuse what is no Python script."""
+
+import codecs
+import io
+import re
+import tokenize
+import warnings
+
+from django.core.exceptions import ValidationError
+
+# Compiling takes about a hundred times a source's size in memory.
+_LARGEST_CHECKED = 1 << 20
+
+_CODING_LINE = re.compile(r"\A((?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*)[-\w.]+")
+_SHELL = re.compile(r"#![^\n]*\b(?:ba|z|k|da|t?c)?sh\b")
+_BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
+_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"7z\xbc\xaf")
+_WIDE_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_OTHER_KINDS = {
+    ".ipynb": "a notebook. Export it first, with “jupyter nbconvert --to script”",
+    ".sh": "a shell script. Upload the Python script that it runs",
+    ".sbatch": "a submit file, which the portal writes for you. Upload the Python script that it runs",
+    ".sub": "a submit file, which the portal writes for you. Upload the Python script that it runs",
+}
+
+
+def tidy(name: str, data: bytes) -> bytes:
+    """Return the bytes to run: the same ones, unless Python could not read them."""
+    if data.startswith(_ARCHIVES) or data[257:263] == b"ustar\0":
+        raise ValidationError(f"“{name}” is an archive. Upload the script itself, and the rest as more files.")
+    text, readable = _decode(data)
+    if "\0" in text or len(_BINARY.findall(text[:4096])) > 8 or data.startswith(b"%PDF-"):
+        raise ValidationError(f"“{name}” is a binary file, not a Python script. Choose the script's .py file.")
+    if not text.strip():
+        raise ValidationError(f"“{name}” is empty. Save the script, then choose it again.")
+    if kind := _other_kind(name, text):
+        raise ValidationError(f"“{name}” is {kind}.")
+    # Old Windows tools end a text with Ctrl-Z.
+    if readable and not text.endswith("\x1a"):
+        return data
+    return _CODING_LINE.sub(r"\1utf-8", text.rstrip("\x1a")).encode()
+
+
+def syntax_warning(name: str, data: bytes) -> str | None:
+    if len(data) > _LARGEST_CHECKED:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(data, "<script>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        place = f"“{name}”, line {error.lineno}" if error.lineno else f"“{name}”"
+        return (
+            f"{place}: the portal's Python cannot parse this syntax ({error.msg}). "
+            "It runs as it is, since the job's Python may be another version."
+        )
+    except (MemoryError, RecursionError, ValueError):
+        return None
+    return None
+
+
+def _decode(data: bytes) -> tuple[str, bool]:
+    """The text, and whether Python itself would read the bytes so."""
+    if wide := _wide_encoding(data):
+        return data.decode(wide, errors="replace"), False
+    try:
+        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        text = data.decode(encoding)
+        text.encode()  # some codecs make lone surrogates
+        if not text.startswith("\ufeff"):
+            return text, True
+    except (SyntaxError, ValueError, LookupError):
+        pass
+    while data.startswith(codecs.BOM_UTF8):
+        data = data.removeprefix(codecs.BOM_UTF8)
+    try:
+        return data.decode(), False
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace"), False
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    for mark, encoding in _WIDE_MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    # With no mark, UTF-16 shows by a zero in every other byte of its ASCII.
+    if re.match(rb"(?:[\t-~]\0){4}", data):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[\t-~]){4}", data) else None
+
+
+def _other_kind(name: str, text: str) -> str | None:
+    if text.lstrip().startswith("{") and '"nbformat"' in text:
+        return _OTHER_KINDS[".ipynb"]
+    if text.startswith("{\\rtf"):
+        return "rich text. Save it as plain text"
+    if re.match(r"\s*<(?:!doctype html|html)", text, re.IGNORECASE):
+        return "a web page, not a Python script. Download the raw file"
+    if _SHELL.match(text) and not name.lower().endswith(".py"):
+        return _OTHER_KINDS[".sh"]
+    return next((kind for suffix, kind in _OTHER_KINDS.items() if name.lower().endswith(suffix)), None)

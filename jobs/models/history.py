@@ -1,0 +1,63 @@
+from django.db import models
+from django.utils import timezone
+
+from jobs.models.job import Job
+from jobs.models.submission import Submission
+
+
+class Start(models.Model):
+    """One execution on a node. Its times are by the node's clock."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="starts")
+    submission = models.ForeignKey(Submission, models.CASCADE, related_name="starts")
+    number = models.PositiveIntegerField(help_text="Among the job's starts, from 1.")
+    folder = models.CharField(max_length=32, help_text="Within the job folder.")
+
+    node = models.CharField(max_length=255, blank=True)
+    pool = models.CharField(max_length=100, blank=True)
+    gpus = models.PositiveIntegerField()
+    gpu_models = models.JSONField(default=list)
+    python = models.CharField(max_length=100, blank=True)
+    packages = models.JSONField(default=dict)
+
+    began = models.DateTimeField()
+    last_seen = models.DateTimeField()
+    last_save = models.DateTimeField(null=True)
+    ended = models.DateTimeField(null=True)
+    evicted = models.BooleanField(default=False)
+
+    epoch_began = models.DateTimeField(null=True)
+    epoch_seconds = models.FloatField(null=True, help_text="A moving average.")
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["submission", "folder"], name="start_folder")]
+        indexes = [models.Index(fields=["ended"])]
+
+    def __str__(self) -> str:
+        return f"start {self.number}"
+
+
+class Event(models.Model):
+    """A line of the timeline. Their order is that of arrival, since the clocks of portal and node can differ."""
+
+    class Kind(models.TextChoices):
+        STATE = "state"
+        REQUEST = "request"
+        START = "start"
+        RESUME = "resume"
+        CHECKPOINT = "checkpoint"
+        EVICTION = "eviction"
+        NOTICE = "notice"
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="events")
+    time = models.DateTimeField(default=timezone.now)
+    kind = models.CharField(max_length=16)
+    state = models.CharField(max_length=16, blank=True, help_text="The state entered, if this is a move.")
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.text

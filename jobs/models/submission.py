@@ -1,0 +1,66 @@
+from django.db import models
+from django.utils import timezone
+
+from clusters.models import Account
+from gpuportal.schedulers.values import Handle, Request
+from jobs.models.job import Job
+
+
+class Submission(models.Model):
+    """One scheduler job. It exists, with its token, before anything is sent."""
+
+    class Interruption(models.TextChoices):
+        WARNED = "warned"
+        HARD = "hard"
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="submissions")
+    account = models.ForeignKey(Account, models.PROTECT, related_name="submissions")
+    token = models.CharField(max_length=32, unique=True)
+    folder = models.CharField(max_length=600)
+    options = models.JSONField(help_text="The rest of the request, fixed when it was made.")
+    submit_file = models.TextField()
+
+    due = models.DateTimeField(default=timezone.now, help_text="No submit or cancel is sent before this.")
+    attempted = models.BooleanField(default=False, help_text="The scheduler may have it, with or without an id here.")
+    scheduler_id = models.CharField(max_length=100, blank=True)
+    node = models.CharField(max_length=255, blank=True)
+    offsets = models.JSONField(default=dict, help_text="How much of each file in the job folder has been taken in.")
+    unwanted = models.BooleanField(default=False, help_text="To be removed from the queue.")
+    interruption = models.CharField(max_length=8, choices=Interruption, blank=True, help_text="Asked for, not sent.")
+
+    missing_since = models.DateTimeField(null=True)
+    ended = models.DateTimeField(null=True, help_text="When the scheduler confirmed that it is gone.")
+    end_cause = models.CharField(max_length=16, blank=True)
+    end_reason = models.TextField(blank=True)
+    exit_code = models.IntegerField(null=True)
+    closed = models.BooleanField(default=False, help_text="Nothing more is to be asked of the scheduler.")
+
+    class Meta:
+        ordering = ["id"]
+        get_latest_by = "id"
+        indexes = [models.Index(fields=["account"], condition=models.Q(closed=False), name="open_submissions")]
+
+    def __str__(self) -> str:
+        return f"submission {self.pk}"
+
+    @property
+    def request(self) -> Request:
+        options = {**self.options, "partitions": tuple(self.options["partitions"])}
+        return Request(token=self.token, folder=self.folder, **options)
+
+    @property
+    def handle(self) -> Handle:
+        return Handle(self.token, self.folder, self.scheduler_id)
+
+
+class FolderRemoval(models.Model):
+    """A deleted job's folder, still on the cluster. `scheduler_id` is set if the job may still be leaving the queue."""
+
+    account = models.ForeignKey(Account, models.CASCADE, related_name="removals")
+    token = models.CharField(max_length=32)
+    folder = models.CharField(max_length=600)
+    scheduler_id = models.CharField(max_length=100, blank=True)
+    due = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.folder

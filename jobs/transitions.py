@@ -1,0 +1,39 @@
+"""The only way in which a job changes."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from jobs.models import Event, Job
+from jobs.states import FINISHED, MOVES, IllegalMove, State
+
+
+@contextlib.contextmanager
+def locked(job_id: int) -> Iterator[Job]:
+    """The job as it is now, saved at the end. The lock also covers the rows and files that belong to it."""
+    with transaction.atomic():
+        job = Job.objects.select_for_update(no_key=True).get(pk=job_id)
+        yield job
+        if job.pk is not None:
+            job.revision += 1
+            job.save()
+
+
+def move(job: Job, state: State, text: str, reason: str = "") -> None:
+    """`text` goes into the timeline. `reason` stands beside the state until the next move."""
+    with transaction.atomic():
+        if state not in MOVES[job.state] or not Job.objects.filter(pk=job.pk, state=job.state).update(state=state):
+            raise IllegalMove(f"A job that is {job.state} cannot become {state}.")
+        Event.objects.create(job=job, kind=Event.Kind.STATE, state=state, text=text)
+    job.state, job.reason = state, reason
+    if state != State.RUNNING:
+        job.seconds_left = None
+    if state in FINISHED:
+        job.outcome, job.finished = state, timezone.now()
+
+
+def record(job: Job, kind: Event.Kind, text: str, time: datetime | None = None) -> None:
+    Event.objects.create(job=job, kind=kind, text=text, time=time or timezone.now())

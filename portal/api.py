@@ -1,0 +1,96 @@
+"""/api/v1: tokens, the shared refusal body, and the routes that are not about one job."""
+
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.http.multipartparser import MultiPartParserError
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI, Query
+from ninja.errors import AuthenticationError, ValidationError
+from ninja.security import HttpBearer
+
+from clusters import access
+from jobs import usage
+from jobs.api import routes
+from jobs.api.refusal import Refusal
+from jobs.models import Job
+from jobs.states import IllegalMove
+from portal.models import ApiToken, User
+
+
+class TokenAuth(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if user := ApiToken.owner(token.strip()):
+            request.user = user
+        return user
+
+
+api = NinjaAPI(title="gpuportal", version="1", auth=TokenAuth(), docs_url=None, openapi_url=None)
+api.add_router("", routes.router)
+
+
+@api.get("/clusters")
+def clusters(request: HttpRequest) -> list[dict[str, Any]]:
+    assert isinstance(request.user, User)
+    return [
+        {
+            "name": name,
+            "scheduler": account.cluster.scheduler,
+            "practice": account.cluster.practice,
+            "pools": list(account.cluster.pools.filter(enabled=True).values("name", "title", "reaches", "risks")),
+            "environments": [environment.name for environment in account.cluster.environments.all()],
+        }
+        for name, account in access.accounts_of(request.user).items()
+    ]
+
+
+@api.get("/usage")
+def pool_usage(request: HttpRequest, days: int = Query(30, ge=1, le=3660)) -> dict[str, Any]:  # type: ignore[type-arg]
+    if not request.user.is_staff:
+        raise Refusal(403, "Only staff see pool usage.")
+    return {
+        "pools": [
+            {**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in usage.report(days)
+        ]
+    }
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    return _refuse(request, Http404("The API has no such route. Routes have no trailing slash."))
+
+
+def _refuse(request: HttpRequest, error: Any) -> HttpResponse:
+    refusal = _as_refusal(error)
+    response = JsonResponse({"detail": str(refusal), "errors": refusal.errors}, status=refusal.status)
+    if refusal.status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case AuthenticationError():
+            return Refusal(401, "Send “Authorization: Bearer TOKEN”, with a token from “gpuportal token NAME”.")
+        case Http404():
+            return Refusal(404, str(error))
+        case Job.DoesNotExist():
+            return Refusal(404, "This job has just been deleted.")
+        case IllegalMove():
+            return Refusal(409, str(error))
+        case RequestDataTooBig() | TooManyFieldsSent():
+            return Refusal(413, "The request's text fields are too large or too many. Send data as files.")
+        case ValidationError():
+            return Refusal.of_fields({str(fault["loc"][-1]): [f"{fault['msg']}."] for fault in error.errors})
+        case _:
+            return Refusal(422, f"The multipart body cannot be read: {error}")
+
+
+for _kind in (
+    *(Refusal, AuthenticationError, Http404, Job.DoesNotExist, IllegalMove),
+    *(RequestDataTooBig, TooManyFieldsSent, ValidationError, MultiPartParserError),
+):
+    api.add_exception_handler(_kind, _refuse)
