@@ -23,6 +23,7 @@ Listing = dict[tuple[str, str], Status]
 
 SUBMITS_PER_CALL = 20
 JOBS_PER_COMMAND = 500
+TAIL_BYTES = 8192
 EMPTY_FOLDERS = ("inputs", "starts", "checkpoints", "incoming")
 
 
@@ -74,11 +75,14 @@ class Scheduler(ABC):
         outcomes: list[Handle | ClusterError] = []
         try:
             for batch in batches(requests, SUBMITS_PER_CALL):
-                for request, reply in zip(batch, self._attempt(batch, 1), strict=True):
+                replies = self._attempt(batch, 1)
+                for request, reply in zip(batch, replies, strict=True):
                     try:
                         outcomes.append(self._conclude(request, reply, 1))
                     except ClusterError as error:
                         outcomes.append(error)
+                if self._is_doubtful(replies[-1]):  # each further attempt would only have to settle too
+                    raise self._failure("The scheduler is not answering", replies[-1])
         except Unreachable as error:
             outcomes += [error] * (len(requests) - len(outcomes))
         return outcomes
@@ -144,9 +148,17 @@ class Scheduler(ABC):
     def _run(self, script: str) -> Reply:
         return self._transport.run(self._preamble + script)
 
+    def _tails(self, paths: Sequence[str]) -> list[str]:
+        """The ends of some files, in one round trip. That of a missing file is empty."""
+        replies = self._transport.run_each([f"[ -f {path} ] && tail -c {TAIL_BYTES} {path}" for path in paths])
+        return [reply.text for reply in replies]
+
     def _failure(self, what: str, reply: Reply) -> ClusterError:
-        doubtful = reply.code > 128 or self._doubtful.search(reply.complaint)
-        return (Unreachable if doubtful else Refused)(f"{what}: {reply.complaint}")
+        return (Unreachable if self._is_doubtful(reply) else Refused)(f"{what}: {reply.complaint}")
+
+    def _is_doubtful(self, reply: Reply) -> bool:
+        killed = 128 < reply.code < 160
+        return killed or (reply.code != 0 and self._doubtful.search(reply.complaint) is not None)
 
     def _attempt(self, requests: Sequence[Request], attempt: int) -> list[Reply]:
         scripts = [receipts.submit(request, self._submit_command, attempt) for request in requests]
@@ -157,7 +169,9 @@ class Scheduler(ABC):
             return Handle(request.token, request.folder, job_id)
         if reply.code == receipts.NOT_BEGUN:
             raise Refused(f"Could not use the job folder {request.folder}: {reply.complaint}")
-        # A command that failed may have been heard all the same.
+        if self._is_doubtful(reply):
+            raise self._failure("The scheduler did not say whether it took the job", reply)
+        # Even a command that reports a failure may have been heard.
         trace = self._trace(request)
         if handle := self._search(request, trace):
             return handle
@@ -165,10 +179,8 @@ class Scheduler(ABC):
             if trace.seconds_ago is None or trace.seconds_ago < self.settle_seconds or attempt > 1:
                 raise Unreachable("An earlier submit of this job got no answer, and may yet reach the scheduler.")
             return self._conclude(request, self._attempt([request], trace.attempts + 1)[0], trace.attempts + 1)
-        failure = self._failure("The scheduler did not take the job", reply)
-        if isinstance(failure, Refused):
-            self._transport.run(receipts.withdraw(request, attempt))
-        raise failure
+        self._transport.run(receipts.withdraw(request, attempt))
+        raise Refused(f"The scheduler refused the job: {reply.complaint}")
 
     def _trace(self, request: Request) -> receipts.Trace:
         reply = self._transport.run(receipts.inspect(request, self._evidence))

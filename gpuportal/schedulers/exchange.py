@@ -84,7 +84,7 @@ class Exchange:
         feeder, drainer = _in_thread(lambda: self._feed(pieces)), _in_thread(self._drain_stderr)
         try:
             self._drain_stdout(sink, limit)
-            drainer.join(OVERRUN_SECONDS)
+            drainer.join(0 if self._source_error else OVERRUN_SECONDS)
         finally:
             self._stopping = True
             feeder.join()

@@ -47,7 +47,7 @@ def submit(request: Request, command: str, attempt: int) -> str:
 
 def withdraw(request: Request, attempt: int) -> str:
     """A script that forgets an attempt which the scheduler has refused."""
-    return f"rmdir {request.folder}/{folder(request)}/attempt-{attempt}"
+    return f"cd {request.folder}/{folder(request)} && rm -f receipt && rmdir attempt-{attempt}"
 
 
 def inspect(request: Request, evidence: tuple[str, ...]) -> str:

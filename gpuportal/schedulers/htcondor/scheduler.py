@@ -11,12 +11,10 @@ from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
 from gpuportal.schedulers.htcondor import slots, states, submit_file
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
-EVENT_LOG_TAIL_BYTES = 8192
 HISTORY_SCAN_LIMIT = 20_000  # a busy site's history is too long to read in one call
 
 _AS_JSON = f"-json -attributes {','.join(states.ATTRIBUTES)}"
-_NO_MATCH = re.compile(r"Couldn't find/|There are no jobs|not found in queue")
-_NO_HISTORY = re.compile(r"(?i)no history|history.*(not defined|not found)")
+_NO_HISTORY = re.compile(r"HISTORY is (unset|not defined)")
 
 
 class HTCondor(Scheduler):
@@ -48,11 +46,10 @@ class HTCondor(Scheduler):
 
     def _records(self, handles: Sequence[Handle]) -> Listing:
         logs = [f"{handle.folder}/{receipts.folder(handle)}/{submit_file.EVENT_LOG}" for handle in handles]
-        replies = self._transport.run_each([f"[ -f {log} ] && tail -c {EVENT_LOG_TAIL_BYTES} {log}" for log in logs])
         ended = {
             (handle.token, handle.id): status
-            for handle, reply in zip(handles, replies, strict=True)
-            if (status := states.parse_ending(reply.text, handle.id))
+            for handle, events in zip(handles, self._tails(logs), strict=True)
+            if (status := states.parse_ending(events, handle.id))
         }
         untold = [handle for handle in handles if (handle.token, handle.id) not in ended]
         if not untold:
@@ -74,8 +71,11 @@ class HTCondor(Scheduler):
     def _cancel(self, handles: Sequence[Handle]) -> None:
         for batch in batches(handles, JOBS_PER_COMMAND):
             reply = self._run(f"condor_rm -constraint {_any_of([handle.token for handle in batch])}")
-            # It also says that it found no job when it could not ask.
-            if reply.code != 0 and (self._doubtful.search(reply.complaint) or not _NO_MATCH.search(reply.complaint)):
+            if reply.code == 0:
+                continue
+            # It fails alike when the jobs have left already and when the schedd is down. The queue tells which.
+            staying = {key for key, status in self._queue().items() if status.phase is not Phase.UNKNOWN}
+            if any((handle.token, handle.id) in staying for handle in batch):
                 raise self._failure("HTCondor did not remove the job", reply)
 
     def _interrupt(self, handle: Handle, hard: bool) -> None:

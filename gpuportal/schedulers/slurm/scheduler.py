@@ -4,12 +4,14 @@ import re
 import time
 from collections.abc import Sequence
 
+from gpuportal.schedulers import launcher
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.slurm import gpus, states, submit_file
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
+KILLED = 128 + 9
 ACCOUNTING_DAYS = 30
 REQUEUE_SECONDS = 45  # Slurm's default KillWait, and then some
 REQUEUE_POLL_SECONDS = 1.0
@@ -36,6 +38,15 @@ class Slurm(Scheduler):
             esac
         done
     """
+
+    def query(self, handles: Sequence[Handle]) -> dict[str, Status]:
+        statuses = super().query(handles)
+        # Without cgroups, a job that Slurm kills for its memory is only FAILED, and the cause is in its output.
+        if killed := [handle for handle in handles if statuses[handle.token].exit_code == KILLED]:
+            tails = self._tails([f"{handle.folder}/{launcher.LOG}" for handle in killed])
+            for handle, tail in zip(killed, tails, strict=True):
+                statuses[handle.token] = states.explain_kill(statuses[handle.token], tail)
+        return statuses
 
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         return gpus.usage(self._list(gpus.NODES_COMMAND, "nodes"), self._list(gpus.JOBS_COMMAND, "queue"), pools)

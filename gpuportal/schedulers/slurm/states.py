@@ -1,5 +1,6 @@
 """Read jobs' states from squeue and sacct."""
 
+import dataclasses
 import re
 
 from gpuportal.schedulers.base import Listing
@@ -44,6 +45,12 @@ def parse_id(receipt: str) -> str | None:
     """From the output of `sbatch --parsable`, which may name a cluster and come with warnings."""
     found = re.search(r"^(\d{1,18})(;\S+)?$", receipt, re.MULTILINE | re.ASCII)
     return found[1] if found else None
+
+
+def explain_kill(status: Status, output: str) -> Status:
+    """Name the cause if the end of a killed job's output shows that it ran out of memory."""
+    found = re.search(r"exceeded memory limit \(\d+ > \d+\)|Exceeded (job|step) memory limit|oom[-_]kill event", output)
+    return dataclasses.replace(status, cause=Cause.MEMORY, reason=found[0]) if found else status
 
 
 def _status(described: str, exit_code: str, nodes: str, reason: str) -> Status:
