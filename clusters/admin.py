@@ -58,4 +58,3 @@ class PoolAdmin(admin.ModelAdmin[Pool]):
     list_filter = ["cluster"]
     ordering = ["cluster", "position"]
     inlines = [JobLengthInline]
-

@@ -1,4 +1,4 @@
-"""What pages tell workers through Redis. A lost hint costs a little time and nothing else."""
+"""What pages and workers tell each other through Redis. A lost hint costs a little time and nothing else."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def optional() -> Iterator[None]:
+def _optional() -> Iterator[None]:
     try:
         yield
     except (OperationalError, RedisError, OSError) as error:
@@ -28,7 +28,7 @@ def send(task: str, *ids: int) -> None:
     """Start a task once the current transaction, if any, has committed."""
 
     def publish() -> None:
-        with optional():
+        with _optional():
             current_app.send_task(task, args=ids, ignore_result=True)
 
     transaction.on_commit(publish)
@@ -41,11 +41,22 @@ def wake(account_id: int) -> None:
 def watch(*jobs: Job) -> None:
     """Have these jobs' files followed closely for a while."""
     if marks := {f"watched:{job.account_id}": True for job in jobs if not job.is_finished}:
-        with optional():
+        with _optional():
             cache.set_many(marks, settings.WATCH_SECONDS)
 
 
 def is_watched(account_id: int) -> bool:
-    with optional():
+    with _optional():
         return bool(cache.get(f"watched:{account_id}"))
+    return False
+
+
+def beat() -> None:
+    with _optional():
+        cache.set("worker", True, settings.LEASE_SECONDS)
+
+
+def worker_is_alive() -> bool:
+    with _optional():
+        return bool(cache.get("worker"))
     return False

@@ -29,7 +29,13 @@ def append(job: Job, points: Mapping[str, Sequence[Point]]) -> None:
 
 
 def read(job: Job) -> dict[str, list[Point]]:
-    return {series.name: _points(series) for series in job.series.all()}
+    return {series.name: _points(series) for series in sorted(job.series.all(), key=lambda series: order(series.name))}
+
+
+def order(name: str) -> tuple[bool, str, int]:
+    """The loss first, and each validation metric after its training twin."""
+    base = name.removeprefix("val_")
+    return base != "loss", base, len(name)
 
 
 def thin(points: list[Point], most: int) -> list[Point]:
@@ -39,7 +45,9 @@ def thin(points: list[Point], most: int) -> list[Point]:
     width = math.ceil(len(points) / (most // 2))
     kept = {0, len(points) - 1}
     for first in range(0, len(points), width):
-        bucket = [(y, index) for index, (_, y) in zip(itertools.count(first), points[first : first + width]) if y is not None]
+        bucket = [
+            (y, index) for index, (_, y) in zip(itertools.count(first), points[first : first + width]) if y is not None
+        ]
         kept.update((min(bucket)[1], max(bucket)[1]) if bucket else (first,))
     return [points[index] for index in sorted(kept)]
 

@@ -50,9 +50,7 @@ def pool_usage(request: HttpRequest, days: int = Query(30, ge=1, le=3660)) -> di
     if not request.user.is_staff:
         raise Refusal(403, "Only staff see pool usage.")
     return {
-        "pools": [
-            {**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in usage.report(days)
-        ]
+        "pools": [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in usage.report(days)]
     }
 
 

@@ -12,7 +12,9 @@ def prepare() -> Path:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         (home / "tmp").mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
-        raise SystemExit(f"Cannot keep data in {home}: {error.strerror}. Set GPUPORTAL_HOME to another folder.") from None
+        raise SystemExit(
+            f"Cannot keep data in {home}: {error.strerror}. Set GPUPORTAL_HOME to another folder."
+        ) from None
     return home
 
 

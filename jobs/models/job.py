@@ -74,6 +74,10 @@ class Job(models.Model):
         return Path(settings.HOME, "job-data", str(self.pk))
 
     @property
+    def elapsed_seconds(self) -> float:
+        return ((self.finished or timezone.now()) - self.created).total_seconds()
+
+    @property
     def is_finished(self) -> bool:
         return self.state in FINISHED
 

@@ -1,0 +1,33 @@
+import shlex
+from datetime import datetime
+
+from django import template
+from django.utils.html import format_html
+
+from jobs import units
+
+register = template.Library()
+register.filter("size", units.size)
+register.filter("duration", units.duration)
+register.filter("shell", shlex.join)
+
+
+@register.filter
+def minutes(count: float) -> str:
+    return units.duration(count * 60)
+
+
+@register.filter
+def megabytes(count: int) -> str:
+    return units.size(count * 2**20)
+
+
+@register.filter
+def metric(value: float | None) -> str:
+    return "not finite" if value is None else f"{value:.4g}"
+
+
+@register.filter
+def when(moment: datetime) -> str:
+    """The browser rewrites the text in the reader's own time zone."""
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment:%Y-%m-%d %H:%M:%S} UTC")

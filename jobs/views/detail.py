@@ -1,0 +1,72 @@
+"""A job's page, and its buttons."""
+
+from collections.abc import Callable
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from jobs import actions, hints, queries
+from jobs.models import Job
+from jobs.states import IllegalMove
+from jobs.views import sections
+
+
+@login_required
+@never_cache
+def page(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = queries.get(request.user, job_id)
+    hints.watch(job)
+    rendered = sections.render(job, everything="all" in request.GET)
+    return render(request, "jobs/detail.html", {"job": job, "sections": rendered, "stamp": sections.stamp(job)})
+
+
+@login_required
+@never_cache
+def live(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = queries.get(request.user, job_id)
+    hints.watch(job)
+    stamp = sections.stamp(job)
+    if request.GET.get("stamp") == stamp:
+        return HttpResponse(status=204)
+    rendered = sections.render(job, everything="all" in request.GET)
+    changed = rendered.unlike(request.GET.get("seen", "").split("."))
+    return render(request, "jobs/update.html", {"job": job, "sections": rendered, "stamp": stamp, "changed": changed})
+
+
+@login_required
+@require_POST
+def cancel(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = queries.get(request.user, job_id)
+    _attempt(request, job, actions.cancel)
+    return redirect(job)
+
+
+@login_required
+@require_POST
+def interrupt(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = queries.get(request.user, job_id)
+    _attempt(request, job, actions.interrupt)
+    return redirect(job)
+
+
+@login_required
+@require_POST
+def delete(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = queries.get(request.user, job_id)
+    if not _attempt(request, job, actions.delete):
+        return redirect(job)
+    messages.success(request, f"Job {job.pk} is deleted.")
+    return redirect("jobs:list")
+
+
+def _attempt(request: HttpRequest, job: Job, action: Callable[[int], None]) -> bool:
+    try:
+        action(job.pk)
+    except IllegalMove as error:
+        messages.error(request, str(error))
+        return False
+    return True

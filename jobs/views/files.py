@@ -1,0 +1,42 @@
+"""What a job's page loads or offers beside its HTML."""
+
+import dataclasses
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.views.decorators.cache import never_cache
+
+from jobs import downloads, logs, queries, series
+
+CHART_POINTS = 2000
+
+
+@login_required
+@never_cache
+def charts(request: HttpRequest, job_id: int) -> HttpResponseBase:
+    metrics = series.read(queries.get(request.user, job_id))
+    return JsonResponse({"series": [[name, series.thin(points, CHART_POINTS)] for name, points in metrics.items()]})
+
+
+@login_required
+@never_cache
+def log_view(request: HttpRequest, job_id: int) -> HttpResponseBase:
+    offset = request.GET.get("offset", "")[:18]
+    view = logs.view(queries.get(request.user, job_id), int(offset) if offset.isdecimal() else 0)
+    return JsonResponse(dataclasses.asdict(view))
+
+
+@login_required
+@never_cache
+def log(request: HttpRequest, job_id: int) -> HttpResponseBase:
+    return downloads.log(queries.get(request.user, job_id))
+
+
+@login_required
+def input_file(request: HttpRequest, job_id: int, input_id: int) -> HttpResponseBase:
+    return downloads.input_file(queries.get(request.user, job_id), input_id)
+
+
+@login_required
+def artifact(request: HttpRequest, job_id: int, name: str) -> HttpResponseBase:
+    return downloads.artifact(queries.get(request.user, job_id), name)

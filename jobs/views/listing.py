@@ -1,0 +1,26 @@
+import zlib
+
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from clusters.models import Cluster
+from jobs import hints, queries
+from jobs.states import State
+
+
+@login_required
+def jobs(request: HttpRequest) -> HttpResponse:
+    chosen = {name: request.GET.get(name, "") for name in ("state", "cluster", "q")}
+    own = queries.visible_to(request.user)
+    page = Paginator(queries.matching(own, *chosen.values()), 50).get_page(request.GET.get("page"))
+    hints.watch(*page)
+    stamp = str(zlib.crc32(repr([page.paginator.count, *((job.pk, job.revision) for job in page)]).encode()))
+    context = {"page": page, "chosen": chosen, "filtered": any(chosen.values()), "stamp": stamp}
+    if "HX-Request" in request.headers:
+        unchanged = request.GET.get("stamp") == stamp
+        return HttpResponse(status=204) if unchanged else render(request, "jobs/table.html", context)
+    states = [(queries.ACTIVE, "Unfinished"), *State.choices]
+    clusters = Cluster.objects.filter(accounts__in=own.values("account")).distinct()
+    return render(request, "jobs/list.html", {**context, "states": states, "clusters": clusters})

@@ -1,0 +1,62 @@
+"""The parts of a job page. A poll gets only those that differ from what its page has, so focus and selections stay."""
+
+import zlib
+from dataclasses import dataclass
+
+from django.db.models import Sum
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString, mark_safe
+
+from jobs import series
+from jobs.models import Artifact, Job
+
+NAMES = ("heading", "actions", "status", "downloads", "timeline", "where", "provenance")
+FRAMEWORKS = ("jax", "keras", "tensorflow", "tensorflow-cpu", "tensorflow_cpu", "torch")
+SHOWN_EVENTS = 40
+SHOWN_ARTIFACTS = 8
+
+
+@dataclass(frozen=True)
+class Sections:
+    html: dict[str, SafeString]
+    points: int
+
+    @property
+    def digests(self) -> list[str]:
+        return [f"{zlib.crc32(text.encode()):x}" for text in self.html.values()]
+
+    def unlike(self, digests: list[str]) -> dict[str, SafeString]:
+        seen = set(zip(NAMES, digests, strict=False))
+        return {
+            name: self.html[name]
+            for name, digest in zip(NAMES, self.digests, strict=True)
+            if (name, digest) not in seen
+        }
+
+
+def stamp(job: Job) -> str:
+    """Changes whenever a section could have."""
+    return f"{job.revision}.{zlib.crc32(job.account.problem.encode()):x}"
+
+
+def render(job: Job, everything: bool) -> Sections:
+    events, artifacts = job.events.reverse(), job.artifacts.all()
+    start = job.starts.last()
+    packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
+    context = {
+        "metrics": sorted(job.metrics.items(), key=lambda metric: series.order(metric[0])),
+        "command": ["python", job.entry, *job.arguments],
+        "packages": packages,
+        "frameworks": [package for package in packages if package[0].lower() in FRAMEWORKS],
+        "job": job,
+        "submission": job.submissions.latest(),
+        "start": start,
+        "inputs": job.inputs.select_related("blob"),
+        "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
+        "events": list(events if everything else events[:SHOWN_EVENTS])[::-1],
+        "artifacts": artifacts if everything else artifacts[:SHOWN_ARTIFACTS],
+        "more_events": 0 if everything else max(0, events.count() - SHOWN_EVENTS),
+        "more_artifacts": 0 if everything else max(0, artifacts.count() - SHOWN_ARTIFACTS),
+    }
+    html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}
+    return Sections(html, job.series.aggregate(total=Sum("points"))["total"] or 0)

@@ -1,0 +1,1 @@
+"""What `gpuportal start` does."""

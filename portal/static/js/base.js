@@ -1,0 +1,44 @@
+// What every page needs: local times, confirmations, and word of a lost connection.
+
+function localiseTimes() {
+  for (const element of document.querySelectorAll("time:not([title])")) {
+    const moment = new Date(element.dateTime);
+    const today = moment.toDateString() === new Date().toDateString();
+    element.title = moment.toLocaleString();
+    element.textContent = moment.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  }
+}
+localiseTimes();
+
+// An update replaces whole sections, and should not fold up what the reader has unfolded.
+let unfolded = [];
+document.addEventListener("htmx:beforeSwap", () => {
+  unfolded = [...document.querySelectorAll("details[open][id]")].map((details) => details.id);
+});
+document.addEventListener("htmx:afterSwap", () => {
+  localiseTimes();
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+});
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  const note = document.getElementById("offline");
+  if (detail.successful) note.hidden = true;
+});
+for (const failure of ["htmx:sendError", "htmx:timeout", "htmx:responseError"]) {
+  document.addEventListener(failure, ({ detail }) => {
+    if (detail.xhr.status === 404) return location.reload();
+    const note = document.getElementById("offline");
+    note.textContent = "The portal is not answering, so this page is not up to date. It catches up when the portal is back.";
+    note.hidden = false;
+  });
+}
+
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+  else if ("once" in event.target.dataset && event.submitter) event.submitter.disabled = true;
+});
+// A page that comes back from the browser's history is as it was left.
+addEventListener("pageshow", () => {
+  for (const button of document.querySelectorAll("[data-once] button")) button.disabled = false;
+});

@@ -1,0 +1,27 @@
+// The poller says how long the log and the metrics are. Each is fetched when it has grown.
+import { Charts } from "./charts.js";
+import { Log } from "./log.js";
+
+function follow(measure, view) {
+  let shown = "0";
+  let busy = false;
+  async function catchUp() {
+    const wanted = document.getElementById("poller").dataset[measure];
+    if (busy || wanted === shown) return;
+    busy = true;
+    try {
+      const response = await fetch(view.url);
+      view.show(await response.json());
+      shown = wanted;
+    } catch {
+      await new Promise((resume) => setTimeout(resume, 2000));
+    }
+    busy = false;
+    catchUp();
+  }
+  document.addEventListener("htmx:afterSettle", catchUp);
+  catchUp();
+}
+
+follow("logSize", new Log(document.getElementById("log"), document.getElementById("log-cut")));
+follow("points", new Charts(document.getElementById("charts")));

@@ -1,0 +1,21 @@
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+
+from portal import api
+from portal.views import health, signin, usage
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="jobs:list")),
+    path("", include("jobs.urls")),
+    path("usage", usage.pools, name="usage"),
+    path("healthz", health.healthz),
+    path("sign-in", LoginView.as_view(), name="sign-in"),
+    path("sign-in/<str:secret>", signin.link, name="link"),
+    path("sign-out", LogoutView.as_view(), name="sign-out"),
+    path("password", signin.password, name="password"),
+    path("admin/", admin.site.urls),
+    path("api/v1/", api.api.urls),
+    re_path("^api/", api.no_such_route),
+]

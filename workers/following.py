@@ -1,0 +1,112 @@
+"""Take in what is new in all of an account's job folders, in one round trip."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from django.conf import settings
+from django.db import DatabaseError
+from django.db.models import Q, QuerySet
+
+from gpuportal.schedulers.values import Growth
+from jobs import logs, units
+from jobs.models import Submission
+from jobs.states import State
+from workers import journal, outcomes, records, starts
+from workers.link import Link
+
+logger = logging.getLogger(__name__)
+
+# A queued job is followed so that its start shows before the next tick. Those at the queue's head are the likely ones.
+QUEUED_FOLLOWED = 50
+MAX_LINE_BYTES = 1 << 20
+_PAST_ANY_END = 2**62
+_FOLLOWED = re.compile(r"starts/[0-9]{1,9}/(?:journal-[0-9]{1,9}\.jsonl|log-[0-9]{1,9}\.txt|result\.json)")
+
+
+def follow(link: Link, listed: QuerySet[Submission]) -> bool:
+    """Returns whether more is waiting to be read."""
+    undecided = listed.filter(job__outcome="")
+    idle = Q(job__state=State.QUEUED, ended=None, missing_since=None, job__start_count=0)
+    submissions = [*undecided.exclude(idle), *undecided.filter(idle)[:QUEUED_FOLLOWED]]
+    grown = link.folders.follow({submission.folder: submission.offsets for submission in submissions})
+    more = False
+    for submission in submissions:
+        growths = [growth for growth in grown.get(submission.folder, []) if _FOLLOWED.fullmatch(growth.path)]
+        try:
+            more |= _take_in(link, submission, growths)
+        except (OSError, DatabaseError):
+            logger.exception("Could not store the news of job %s.", submission.job_id)
+    return more
+
+
+def _take_in(link: Link, submission: Submission, growths: Sequence[Growth]) -> bool:
+    # Read before the rows are refreshed: only an end that was known before the files were read proves them whole.
+    had_ended = submission.ended is not None
+    streams = sorted((growth for growth in growths if _kind(growth) != "result"), key=lambda growth: growth.path)
+    result = next((growth for growth in growths if _kind(growth) == "result"), None)
+    caught_up = all(map(_is_whole, streams))
+    if result and not _is_whole(result) and result.size <= records.MAX_RESULT_BYTES:
+        caught_up = False
+
+    if any(map(_usable, streams)):
+        with link.changing(submission):
+            submission.missing_since = None
+            _append(submission, streams)
+    if not caught_up:
+        return True
+    if result:
+        with link.changing(submission):
+            outcomes.by_result(submission, starts.find_or_open(submission, _start(result)), result.data)
+    elif had_ended and outcomes.is_settled(submission):
+        launcher_log = outcomes.launcher_log(link, submission)
+        with link.changing(submission):
+            outcomes.by_scheduler(submission, launcher_log)
+    return False
+
+
+def _append(submission: Submission, streams: Sequence[Growth]) -> None:
+    unfinished: str | None = None
+    for growth in streams:
+        # Starts are taken in order, so the next one waits while this one has more.
+        if unfinished not in (None, _start(growth)):
+            return
+        if not _is_whole(growth):
+            unfinished = _start(growth)
+        if not (data := _usable(growth)):
+            continue
+        submission.offsets[growth.path] = growth.offset + len(data)
+        if _kind(growth) == "journal":
+            journal.take_in(submission, _start(growth), data)
+        elif not _append_log(submission, data):
+            submission.offsets[growth.path] = _PAST_ANY_END
+
+
+def _append_log(submission: Submission, data: bytes) -> bool:
+    job = submission.job
+    room = max(0, settings.MAX_LOG_BYTES - job.log_size)
+    logs.append(job, data[:room])
+    if len(data) > room:
+        limit = units.size(settings.MAX_LOG_BYTES)
+        logs.append_heading(job, f"The portal keeps {limit} of a log. The rest is in the job folder")
+    return len(data) <= room
+
+
+def _usable(growth: Growth) -> bytes:
+    """A journal's last line may be half written. It is read again later, unless it is too long to be a real one."""
+    if _kind(growth) != "journal":
+        return growth.data
+    end = growth.data.rfind(b"\n") + 1
+    return growth.data if len(growth.data) - end > MAX_LINE_BYTES else growth.data[:end]
+
+
+def _is_whole(growth: Growth) -> bool:
+    return growth.offset + len(growth.data) >= growth.size
+
+
+def _start(growth: Growth) -> str:
+    return growth.path.rpartition("/")[0]
+
+
+def _kind(growth: Growth) -> str:
+    return re.split("[-.]", growth.path.rpartition("/")[2])[0]

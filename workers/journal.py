@@ -1,0 +1,142 @@
+"""Turn a start's journal into progress, metrics, checkpoints to fetch and the timeline."""
+
+import re
+from collections import defaultdict
+from datetime import datetime
+
+from django.conf import settings
+
+from jobs import series, units
+from jobs.models import Artifact, Event, Submission
+from jobs.states import State
+from jobs.transitions import move, record
+from workers import records, starts
+from workers.records import Fields, count, number, text
+
+MAX_NOTICES = 200
+
+
+def take_in(submission: Submission, folder: str, lines: bytes) -> None:
+    """Call with the job locked. Lines that make no sense are passed over."""
+    reader = None
+    for line in lines.split(b"\n"):
+        try:
+            fields = records.fields(line)
+        except records.Unreadable:
+            continue
+        reader = reader or _Reader(submission, folder, records.moment(fields.get("time")))
+        reader.read(fields)
+    if reader:
+        reader.finish()
+
+
+class _Reader:
+    def __init__(self, submission: Submission, folder: str, time: datetime | None) -> None:
+        self.submission = submission
+        self.job = submission.job
+        self.start = starts.find_or_open(submission, folder, time)
+        self.time = self.start.last_seen
+        self.points: dict[str, list[series.Point]] = defaultdict(list)
+        # After a node is lost, its start can go on writing beside the next one.
+        self.is_newest = self.start.number == self.job.start_count
+
+    def read(self, fields: Fields) -> None:
+        self.time = records.moment(fields.get("time")) or self.time
+        self.start.last_seen = max(self.start.last_seen, self.time)
+        match fields.get("event"):
+            case "start" if not self.start.python:
+                self._start(fields)
+            case "packages":
+                listed = records.items(fields.get("packages"), 5000)
+                self.start.packages = {name: text(version, 100) for name, version in listed}
+            case "progress" if self.is_newest:
+                self._progress(fields)
+            case "epoch" if self.is_newest:
+                self._epoch(fields)
+            case "checkpoint":
+                self._checkpoint(fields)
+            case "resumed":
+                self._resumed(fields)
+            case "notice" if self.job.events.filter(kind=Event.Kind.NOTICE).count() < MAX_NOTICES:
+                record(self.job, Event.Kind.NOTICE, text(fields.get("text"), 2000), self.time)
+            case "interrupted":
+                starts.evict(self.submission, self.start, self.time)
+
+    def finish(self) -> None:
+        self.start.save()
+        series.append(self.job, self.points)
+
+    def _start(self, fields: Fields) -> None:
+        start, job, gpus = self.start, self.job, fields.get("gpus")
+        start.node = self.submission.node = text(fields.get("node"), 255)
+        start.python = text(fields.get("python"), 100) or "unknown"
+        start.gpu_models = [text(model, 100) for model in gpus[:64]] if isinstance(gpus, list) else []
+        if pool := text(fields.get("pool"), 100):
+            by_partition = job.cluster.pools.filter(partition=pool, name__in=job.pools).first()
+            start.pool = by_partition.name if by_partition else pool
+        if job.state == State.QUEUED:
+            move(job, State.RUNNING, "Running.")
+        where = f" on {start.node}" * bool(start.node) + f", in {start.pool}" * bool(start.pool)
+        record(job, Event.Kind.START, f"Start {start.number} began{where}.", self.time)
+        starts.head_log(self.submission, start)
+
+    def _progress(self, fields: Fields) -> None:
+        job, start = self.job, self.start
+        if not (epoch := count(fields.get("epoch"))):
+            return
+        job.epoch, job.epochs = epoch, count(fields.get("epochs"))
+        job.step, job.steps = count(fields.get("step")), count(fields.get("steps"))
+        if not job.step or start.epoch_began is None:
+            start.epoch_began = self.time
+        part = min(1, job.step / job.steps) if job.step and job.steps else 0
+        job.epochs_done = epoch - 1 + part
+        job.metrics = dict(list((job.metrics | self._metrics(fields)).items())[: settings.MAX_METRICS])
+        so_far = (self.time - start.epoch_began).total_seconds()
+        self._estimate(start.epoch_seconds or (so_far / part if part else None))
+
+    def _epoch(self, fields: Fields) -> None:
+        job, start = self.job, self.start
+        if not (epoch := count(fields.get("epoch"))):
+            return
+        job.epoch, job.epochs, job.epochs_done = epoch, count(fields.get("epochs")), epoch
+        job.step = job.steps
+        job.metrics = self._metrics(fields)
+        for name, value in job.metrics.items():
+            self.points[name].append((count(fields.get("position")) or epoch, value))
+        if (seconds := number(fields.get("seconds"))) and 0 < seconds < 1e9:
+            # A start's first epoch includes tracing, so it must soon lose its weight.
+            start.epoch_seconds = (seconds + (start.epoch_seconds or seconds)) / 2
+        self._estimate(start.epoch_seconds)
+
+    def _estimate(self, epoch_seconds: float | None) -> None:
+        job = self.job
+        if job.epochs and epoch_seconds and job.state == State.RUNNING:
+            job.seconds_left = max(0, (job.epochs - job.epochs_done) * epoch_seconds)
+
+    def _metrics(self, fields: Fields) -> dict[str, float | None]:
+        return {name: number(value) for name, value in records.items(fields.get("metrics"), settings.MAX_METRICS)}
+
+    def _checkpoint(self, fields: Fields) -> None:
+        if artifact := self._artifact(fields):
+            self.start.last_save = self.time
+            line = f"Checkpoint saved at epoch {artifact.epoch} ({units.size(artifact.size)})."
+            record(self.job, Event.Kind.CHECKPOINT, line, self.time)
+
+    def _resumed(self, fields: Fields) -> None:
+        # A start can be killed between saving a checkpoint and saying so. Then this is the first word of it.
+        if artifact := self._artifact(fields):
+            record(self.job, Event.Kind.RESUME, f"Resumed from the checkpoint of epoch {artifact.epoch}.", self.time)
+
+    def _artifact(self, fields: Fields) -> Artifact | None:
+        name, epoch, position = text(fields.get("name"), 40), count(fields.get("epoch")), count(fields.get("position"))
+        if not re.fullmatch("[0-9]+-[0-9]+", name) or epoch is None or position is None:
+            return None
+        defaults = {
+            "submission": self.submission,
+            "kind": Artifact.Kind.CHECKPOINT,
+            "source": f"checkpoints/{name}",
+            "epoch": epoch,
+            "position": position,
+            "size": count(fields.get("size"), 2**62) or 0,
+        }
+        return self.job.artifacts.get_or_create(name=f"checkpoint-{name}.tar", defaults=defaults)[0]

@@ -1,0 +1,168 @@
+"""One thread for each leased account. It watches, and hands everything slow to side threads."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from django.conf import settings
+from django.db import close_old_connections, connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from clusters.leases import Lease, LeaseLost
+from clusters.models import Account
+from gpuportal.schedulers.errors import ClusterError, LoginRefused
+from jobs import hints
+from jobs.models import Job, Submission
+from workers import control, following, sampling, statuses, submitting, transfers
+from workers.link import Address, Link
+from workers.pacing import Every
+
+logger = logging.getLogger(__name__)
+TRANSFERS_AT_ONCE = 3
+
+
+class AccountLoop(threading.Thread):
+    def __init__(self, lease: Lease) -> None:
+        super().__init__(name=f"account-{lease.account_id}", daemon=True)
+        self.lease = lease
+        self._link: Link | None = None
+        self._woken = threading.Event()
+        self._stopping = False
+        self._side: dict[str, threading.Thread] = {}
+        self._follow, self._tick, self._sample = Every(), Every(), Every()
+        self._rest_until = 0.0
+        self._contact: datetime | None = None
+        self._problems: dict[str, str] = {}
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.wake()
+
+    def run(self) -> None:
+        while not self._stopping:
+            self._woken.clear()
+            began = time.monotonic()
+            with self._surviving():
+                close_old_connections()
+                self._round()
+            self._woken.wait(min(settings.SCAN_SECONDS, settings.FOLLOW_WATCHED_SECONDS) - (time.monotonic() - began))
+        if self._link:
+            self._link.close()
+        connection.close()
+
+    def _round(self) -> None:
+        account = Account.objects.select_related("cluster").get(pk=self.lease.account_id)
+        if account.cluster.unavailable:
+            self._report(account, account.cluster.unavailable)
+            return
+        link = self._connect(account)
+        if time.monotonic() >= self._rest_until:
+            self._start_side_work(link, account)
+            self._watch(link, account)
+            self._start_transfers(link)
+        self._report(account, next(iter(self._problems.copy().values()), ""))
+
+    def _connect(self, account: Account) -> Link:
+        address = Address.of(account)
+        if self._link and self._link.address == address:
+            return self._link
+        if self._link:
+            self._link.close()
+        self._link, self._rest_until = Link(self.lease, address), 0
+        self._sample.hurry()
+        return self._link
+
+    def _watch(self, link: Link, account: Account) -> None:
+        listed = Submission.objects.filter(account=account, closed=False).exclude(scheduler_id="")
+        if not listed.exists():
+            self._problems.pop("follow", None)
+            self._problems.pop("query", None)
+            return
+        # Rounds begin a little early as often as a little late, and none of them should be skipped for it.
+        slack = 0.05
+        ticking = self._tick.due(account.cluster.tick_seconds - slack)
+        interval = settings.FOLLOW_WATCHED_SECONDS if hints.is_watched(account.pk) else settings.FOLLOW_SECONDS
+        # Files come before the queue, so that the scheduler's word is always the newer.
+        if self._follow.due(0 if ticking else interval - slack):
+            self._follow_files(link, listed)
+        if ticking and time.monotonic() >= self._rest_until:
+            with self._calling("query"):
+                if statuses.query(link, listed):
+                    self._follow.hurry()
+                    self.wake()
+
+    def _follow_files(self, link: Link, listed: QuerySet[Submission]) -> None:
+        with self._calling("follow"):
+            if following.follow(link, listed):
+                self._follow.hurry()
+                self.wake()
+
+    def _start_side_work(self, link: Link, account: Account) -> None:
+        if submitting.due(link).exists():
+            self._aside("submit", lambda: submitting.submit_due(link))
+        elif not submitting.waiting(link).exists():
+            self._problems.pop("submit", None)
+        if control.anything_due(link):
+            self._aside("control", lambda: control.send_due(link))
+        interval = settings.RETRY_SECONDS if "sample" in self._problems else account.cluster.sample_seconds
+        if self._sample.due(interval) and sampling.falls_to(account):
+            self._aside("sample", lambda: sampling.sample(link, account.cluster))
+
+    def _start_transfers(self, link: Link) -> None:
+        for artifact in transfers.due(link)[:TRANSFERS_AT_ONCE]:
+            if sum(name.startswith("transfer") for name in self._side.copy()) < TRANSFERS_AT_ONCE:
+                self._aside(f"transfer-{artifact.pk}", lambda pk=artifact.pk: transfers.fetch(link, pk))  # type: ignore[misc]
+
+    def _aside(self, name: str, work: Callable[[], object]) -> None:
+        """Run `work` unless the last of its name still runs. Daemon threads, so that no transfer delays a stop."""
+
+        def run() -> None:
+            try:
+                with self._surviving(), self._calling(name):
+                    if work():
+                        self.wake()
+            finally:
+                connection.close()
+                del self._side[name]
+
+        if name not in self._side:
+            self._side[name] = threading.Thread(target=run, name=f"{self.name}-{name}", daemon=True)
+            self._side[name].start()
+
+    @contextlib.contextmanager
+    def _calling(self, name: str) -> Iterator[None]:
+        """A failed call is a state of the connection, never of a job. It stands until the same kind of call works."""
+        try:
+            yield
+        except ClusterError as error:
+            self._problems[name] = str(error)
+            if isinstance(error, LoginRefused):  # sites lock an account that keeps trying
+                self._rest_until = time.monotonic() + settings.LOGIN_RETRY_SECONDS
+        else:
+            self._problems.pop(name, None)
+            if name in ("follow", "query", "sample"):
+                self._contact = timezone.now()
+
+    @contextlib.contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except (LeaseLost, Account.DoesNotExist):
+            self.stop()
+        except (Job.DoesNotExist, Submission.DoesNotExist):
+            logger.info("A job was deleted while %s worked on it.", self.name)
+        except Exception:
+            logger.exception("A round of %s failed.", self.name)
+
+    def _report(self, account: Account, problem: str) -> None:
+        if problem != account.problem:
+            with self.lease.held():
+                contact = self._contact or account.last_contact
+                Account.objects.filter(pk=account.pk).update(problem=problem, last_contact=contact)

@@ -1,0 +1,32 @@
+"""Doing things no more often than a setting allows."""
+
+import math
+import time
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+
+class Every:
+    def __init__(self) -> None:
+        self._last = -math.inf
+
+    def due(self, seconds: float) -> bool:
+        """True if that long has passed since it was last true."""
+        now = time.monotonic()
+        if now - self._last < seconds:
+            return False
+        self._last = now
+        return True
+
+    def hurry(self) -> None:
+        self._last = -math.inf
+
+
+def retry_time(failures: int = 0) -> datetime:
+    return timezone.now() + timedelta(seconds=settings.RETRY_SECONDS * 2 ** min(failures, 6))
+
+
+def older_than(moment: datetime, seconds: float) -> bool:
+    return (timezone.now() - moment).total_seconds() >= seconds

@@ -1,0 +1,106 @@
+"""Read what a runner wrote. A job can write anything there, so every value is checked and bounded."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from gpuportal.schedulers.archive import is_confined
+
+MAX_RESULT_BYTES = 1 << 16
+MAX_MANIFEST_BYTES = 4 << 20
+MANIFEST = "manifest.json"
+Fields = dict[str, Any]
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Unreadable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Checksum:
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Result:
+    time: datetime | None
+    exit_code: int
+    error: str
+    model: Checksum | None
+
+
+def text(value: object, longest: int) -> str:
+    return _UNSTORABLE.sub("\ufffd", value[:longest]) if isinstance(value, str) else ""
+
+
+def count(value: object, most: int = 2**31 - 1) -> int | None:
+    return value if type(value) is int and 0 <= value <= most else None
+
+
+def number(value: object) -> float | None:
+    if type(value) is int and abs(value) < 1e300:
+        return float(value)
+    return value if type(value) is float and math.isfinite(value) else None
+
+
+def moment(value: object) -> datetime | None:
+    seconds = number(value)
+    return datetime.fromtimestamp(seconds, UTC) if seconds is not None and 0 < seconds < 2**33 else None
+
+
+def items(value: object, most: int) -> list[tuple[str, object]]:
+    return [(text(name, 200), item) for name, item in list(value.items())[:most]] if isinstance(value, dict) else []
+
+
+def fields(data: bytes) -> Fields:
+    try:
+        found = json.loads(data)
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise Unreadable("it is not a JSON object")
+    return found
+
+
+def result(data: bytes) -> Result:
+    found = _versioned(data)
+    exit_code = count(found.get("exit_code"))
+    if exit_code is None:
+        raise Unreadable("it has no exit code")
+    model = None if found.get("model") is None else _checksum(found["model"])
+    return Result(moment(found.get("time")), exit_code, text(found.get("error"), 2000), model)
+
+
+def manifest(data: bytes) -> dict[str, Checksum]:
+    """The files of a checkpoint, by their paths within it."""
+    listed = _versioned(data).get("files")
+    if not isinstance(listed, list) or not listed:
+        raise Unreadable("it lists no files")
+    files: dict[str, Checksum] = {}
+    for file in listed:
+        checksum, path = _checksum(file), file.get("path")
+        if not path or text(path, 1000) != path or not is_confined(path) or path == MANIFEST or path in files:
+            raise Unreadable("it lists a path twice, or one that is not inside the checkpoint")
+        files[path] = checksum
+    return files
+
+
+def _versioned(data: bytes) -> Fields:
+    found = fields(data)
+    if found.get("format") != 1:
+        raise Unreadable("its format is not known here")
+    return found
+
+
+def _checksum(value: object) -> Checksum:
+    if isinstance(value, dict):
+        size, sha256 = count(value.get("size"), 2**62), text(value.get("sha256"), 65)
+        if size is not None and re.fullmatch("[0-9a-f]{64}", sha256):
+            return Checksum(size, sha256)
+    raise Unreadable("it gives a file no size or no checksum")

@@ -1,0 +1,24 @@
+"""Count each pool's GPUs."""
+
+from clusters.models import Account, Cluster
+from gpuportal.schedulers.values import PoolQuery
+from workers.link import Link
+
+
+def falls_to(account: Account) -> bool:
+    """One account asks for the whole cluster: its first."""
+    return account.cluster.accounts.first() == account
+
+
+def sample(link: Link, cluster: Cluster) -> None:
+    pools = {pool.name: pool for pool in cluster.pools.all()}
+    if not pools:
+        return
+    for usage in link.scheduler.usage(
+        [PoolQuery(pool.name, pool.constraint, pool.partition) for pool in pools.values()]
+    ):
+        samples = pools[usage.name].samples
+        counts = {"gpus": usage.gpus, "in_use": usage.in_use, "free": usage.free}
+        if samples.order_by("time").values(*counts).last() != counts:
+            with link.lease.held():
+                samples.create(**counts)

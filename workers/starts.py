@@ -1,0 +1,54 @@
+"""Open and close the record of a start."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from jobs import logs
+from jobs.models import Event, Start, Submission
+from jobs.transitions import record
+
+
+def find_or_open(submission: Submission, folder: str, time: datetime | None = None) -> Start:
+    if start := submission.starts.filter(folder=folder).first():
+        return start
+    job, time = submission.job, time or timezone.now()
+    evict_all(submission)
+    job.start_count += 1
+    return submission.starts.create(
+        job=job,
+        number=job.start_count,
+        folder=folder,
+        pool=job.pools[0] if len(job.pools) == 1 else "",
+        gpus=job.gpus,
+        began=time,
+        last_seen=time,
+    )
+
+
+def head_log(submission: Submission, start: Start) -> None:
+    if start.number > 1:
+        logs.append_heading(submission.job, f"start {start.number}" + (f" on {start.node}" if start.node else ""))
+
+
+def evict(submission: Submission, start: Start, time: datetime) -> None:
+    if start.ended:
+        return
+    job = submission.job
+    start.ended, start.evicted = time, not job.cancel_requested
+    start.save()
+    if start.evicted:
+        during = f" in epoch {job.epoch}" if job.epoch and start.epoch_began else ""
+        record(job, Event.Kind.EVICTION, f"Start {start.number} was evicted{during}.", time)
+
+
+def evict_all(submission: Submission) -> None:
+    """A start that had no warning leaves no last words, so it is taken to have ended when it was last heard."""
+    for start in submission.starts.filter(ended=None):
+        evict(submission, start, start.last_seen)
+
+
+def close_all(submission: Submission) -> None:
+    for start in submission.starts.filter(ended=None):
+        start.ended = start.last_seen
+        start.save()

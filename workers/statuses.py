@@ -1,0 +1,97 @@
+"""Ask the scheduler about all of an account's jobs at once, and act on what has changed."""
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from gpuportal.schedulers.values import Cause, Phase, Status
+from jobs.models import Job, Submission
+from jobs.states import State
+from jobs.transitions import move
+from workers import causes, records, starts
+from workers.link import Link
+from workers.pacing import older_than
+
+_STATES = {Phase.QUEUED: State.QUEUED, Phase.RUNNING: State.RUNNING, Phase.HELD: State.HELD}
+_MISSING = "The scheduler does not list this job, and it has left no result."
+
+
+def query(link: Link, listed: QuerySet[Submission]) -> bool:
+    """Returns whether a job has ended."""
+    submissions = list(listed.filter(ended=None).select_related("job"))
+    found = link.scheduler.query([submission.handle for submission in submissions])
+    for submission in submissions:
+        status = found[submission.token]
+        if _is_news(submission, status):
+            with link.changing(submission) as job:
+                _apply(job, submission, status)
+    return any(submission.ended for submission in submissions)
+
+
+def _is_news(submission: Submission, status: Status) -> bool:
+    job = submission.job
+    if status.phase is Phase.ENDED:
+        return True
+    if status.phase is Phase.MISSING:
+        return submission.missing_since is None or _is_gone(submission)
+    if submission.missing_since:
+        return True
+    if status.phase is Phase.UNKNOWN:
+        return False
+    if job.outcome:
+        return status.phase is not Phase.RUNNING and not submission.unwanted
+    return (job.state, job.reason) != (_STATES[status.phase], _reason(job, status))
+
+
+def _is_gone(submission: Submission) -> bool:
+    """A job that nobody has ended may only be out of the scheduler's sight for a while."""
+    if submission.unwanted or submission.job.outcome:
+        return True
+    return submission.missing_since is not None and older_than(submission.missing_since, settings.MISSING_SECONDS)
+
+
+def _apply(job: Job, submission: Submission, status: Status) -> None:
+    if status.phase is Phase.ENDED:
+        _end(submission, status)
+    elif status.phase is Phase.MISSING and _is_gone(submission):
+        _end(submission, Status(Phase.ENDED, Cause.OTHER, "It has no record of the job any more"))
+    elif status.phase is Phase.MISSING:
+        submission.missing_since, job.reason = timezone.now(), _MISSING
+    else:
+        submission.missing_since = None
+        if job.outcome:  # it has its result, and must not wait in the queue for ever
+            submission.unwanted |= status.phase in (Phase.QUEUED, Phase.HELD)
+        elif status.phase in _STATES:
+            _mirror(job, submission, status)
+
+
+def _end(submission: Submission, status: Status) -> None:
+    submission.ended, submission.exit_code = timezone.now(), status.exit_code
+    submission.end_cause, submission.end_reason = (status.cause or Cause.OTHER).value, records.text(status.reason, 2000)
+    submission.closed = bool(submission.job.outcome)
+
+
+def _mirror(job: Job, submission: Submission, status: Status) -> None:
+    state, reason = _STATES[status.phase], _reason(job, status)
+    if state == job.state:
+        job.reason = reason
+        return
+    job.findings = []
+    if state == State.RUNNING:
+        submission.node = submission.node or records.text(status.node, 255)
+        move(job, state, "Running.")
+    elif state == State.QUEUED:
+        starts.evict_all(submission)
+        submission.interruption = ""
+        move(job, state, "Back in the queue.", reason)
+    else:
+        starts.close_all(submission)
+        job.findings = causes.findings(job, status.cause, records.text(status.reason, 2000))
+        move(job, state, f"Held. {reason}", reason)
+
+
+def _reason(job: Job, status: Status) -> str:
+    said = records.text(status.reason, 2000)
+    if status.phase is Phase.HELD:
+        return causes.explain(job, status.cause, said, held=True)
+    return f"The scheduler says: {said}" if said and status.phase is Phase.QUEUED else ""

@@ -1,0 +1,39 @@
+"""A message carries an id and only wakes a worker. The manager also finds all of this work by itself."""
+
+from celery import bootsteps
+
+from jobs import blobs
+from workers import verification
+from workers.app import app
+from workers.manager import Manager
+
+manager = Manager()
+
+
+class AccountLoops(bootsteps.StartStopStep):
+    def start(self, parent: object) -> None:
+        manager.start()
+
+    def stop(self, parent: object) -> None:
+        manager.stop()
+
+    def terminate(self, parent: object) -> None:
+        manager.stop()
+
+
+app.steps["worker"].add(AccountLoops)
+
+
+@app.task(name="workers.wake")
+def wake(account_id: int) -> None:
+    manager.wake(account_id)
+
+
+@app.task(name="workers.verify")
+def verify(artifact_id: int) -> None:
+    verification.verify(artifact_id)
+
+
+@app.task(name="workers.sweep")
+def sweep() -> None:
+    blobs.sweep()

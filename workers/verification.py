@@ -1,0 +1,71 @@
+"""Check a fetched artifact against its checksums, and store it."""
+
+import hashlib
+import posixpath
+import tarfile
+from pathlib import Path
+
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.utils import timezone
+
+from jobs.models import Artifact
+from jobs.transitions import locked
+from workers import outcomes, records, staging
+
+
+def verify(artifact_id: int) -> None:
+    with staging.claimed(artifact_id, Artifact.Stage.FETCHED) as artifact:
+        if artifact is None or artifact.due > timezone.now():
+            return
+        try:
+            _store(artifact, _checked_file(artifact))
+        except (staging.Damaged, FileNotFoundError) as error:
+            with locked(artifact.job_id) as job:
+                staging.reject(job, artifact, str(error))
+        except OSError as error:
+            with locked(artifact.job_id):
+                staging.postpone(artifact, f"The portal cannot store it, and will try again: {error.strerror}.")
+        else:
+            _publish(artifact)
+
+
+def _checked_file(artifact: Artifact) -> Path:
+    parts = staging.parts(artifact)
+    for part in parts:
+        if _measure(part.file) != part.checksum:
+            raise staging.Damaged(f"{part.name} does not match its checksum.")
+    if artifact.kind == Artifact.Kind.MODEL:
+        return parts[0].file
+    packed = artifact.staging / "packed.part"
+    members = {records.MANIFEST: artifact.staging / records.MANIFEST, **{part.name: part.file for part in parts}}
+    with tarfile.open(packed, "w") as archive:
+        for name, file in members.items():
+            member = tarfile.TarInfo(f"{posixpath.basename(artifact.source)}/{name}")
+            member.size, member.mtime = file.stat().st_size, int(artifact.created.timestamp())
+            with file.open("rb") as content:
+                archive.addfile(member, content)
+    checksum = _measure(packed)
+    artifact.size, artifact.sha256 = checksum.size, checksum.sha256
+    return packed
+
+
+def _measure(path: Path) -> records.Checksum:
+    with path.open("rb") as content:
+        return records.Checksum(path.stat().st_size, hashlib.file_digest(content, "sha256").hexdigest())
+
+
+def _store(artifact: Artifact, path: Path) -> None:
+    name = f"{artifact.job_id}/{artifact.name}"
+    default_storage.delete(name)  # what a killed worker left
+    with path.open("rb") as content:
+        artifact.file.name = default_storage.save(name, File(content))
+
+
+def _publish(artifact: Artifact) -> None:
+    with locked(artifact.job_id) as job:
+        artifact.stage, artifact.problem = Artifact.Stage.READY, ""
+        artifact.save()
+        if newest := job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT, stage=Artifact.Stage.READY).first():
+            job.checkpoint_epoch = newest.epoch
+        outcomes.finish_if_synced(job)
