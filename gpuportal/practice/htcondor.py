@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import re
 import signal
+from pathlib import Path
 
 from gpuportal.practice import PracticeError
 from gpuportal.practice.daemons import Daemons
@@ -143,6 +145,7 @@ def start(plan: Plan, daemons: Daemons) -> None:
     state = plan.data / "htcondor"
     for folder in (state / "spool", state / "execute", plan.logs / "htcondor", plan.scratch / "htcondor"):
         folder.mkdir(parents=True, exist_ok=True)
+    _expire_leases(state / "spool" / "job_queue.log")
     daemons.start("condor_master", "condor_master", "-f")
 
     def ready() -> bool:
@@ -152,14 +155,32 @@ def start(plan: Plan, daemons: Daemons) -> None:
     daemons.wait("condor_master", ready)
 
 
+def _expire_leases(queue: Path) -> None:
+    """Make the schedd requeue the jobs that a crash left recorded as running.
+
+    It would otherwise try to reconnect to them for 40 minutes, and condor_vacate_job waits out the lease too.
+    """
+    if not queue.exists():
+        return
+    draft = queue.with_suffix(".new")
+    with draft.open("wb") as file:
+        # 103 is the record that sets an attribute.
+        file.write(re.sub(rb"(?m)^(103 \S+ LastJobLeaseRenewal) \d+$", rb"\1 1", queue.read_bytes()))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.chmod(0o600)
+    draft.replace(queue)
+
+
 def stop(daemons: Daemons) -> None:
     """Evict the running jobs while the schedd is still there to record it, then end the daemons."""
     if (master := daemons.pid("condor_master")) is None:
         return
-    if _running(daemons):
-        daemons.ask("condor_off", "-graceful", "-daemon", "startd", seconds=2)
-        with contextlib.suppress(PracticeError):
-            wait_until(lambda: not _running(daemons), EVICTION_SECONDS, "HTCondor's jobs to leave")
+    for manner, seconds in (("-graceful", EVICTION_SECONDS), ("-fast", 1)):
+        if _running(daemons):
+            daemons.ask("condor_off", manner, "-daemon", "startd", seconds=2)
+            with contextlib.suppress(PracticeError):
+                wait_until(lambda: not _running(daemons), seconds, "HTCondor's jobs to leave")
     # SIGQUIT is HTCondor's fast shutdown, which kills whatever job is left and keeps it in the queue.
     os.kill(master, signal.SIGQUIT)
     with contextlib.suppress(PracticeError):

@@ -53,18 +53,24 @@ def command(bwrap: Path, plan: Plan, folder: Path, tools: Iterable[Path], hidden
     prefixes = {Path(sys.prefix), Path(sys.base_prefix)}
     python = [form / part for prefix in prefixes for form in (prefix, prefix.resolve()) for part in _PYTHON_PARTS]
     shown = _outermost([*map(Path, _SYSTEM), *python, *tools])
+    links = {link: target for link, target in _links_to_python() if set(shown).isdisjoint(link.parents)}
+    # Bubblewrap creates the folders above each mount. In /tmp it would do so among the jobs' own files and links.
+    footings = sorted({above for path in (*shown, *links) for above in path.parents if above.parent == Path("/tmp")})
     argv: list[str | Path] = [bwrap, *_ISOLATION, "--bind", folder / "tmp", "/tmp"]
+    for path in footings:
+        argv += ["--tmpfs", path]
     for path in shown:
         argv += ["--ro-bind", path, path]
-    for link, target in _links_to_python():
-        if not any(link.is_relative_to(path) for path in shown):
-            argv += ["--symlink", target, link]
+    for link, target in links.items():
+        argv += ["--symlink", target, link]
     for path in _exposed(hidden, shown):
         argv += ["--tmpfs", path, "--remount-ro", path]
     argv += ["--ro-bind", folder / "etc", plan.etc, "--bind", folder / "data", plan.data]
     argv += ["--bind", folder / "tmp", plan.scratch]
     for name in files(plan):
         argv += ["--ro-bind", folder / "etc" / name, f"/etc/{name}"]
+    for path in (*footings, Path("/")):
+        argv += ["--remount-ro", path]
     return [*map(str, argv), "--chdir", str(plan.data)]
 
 

@@ -11,6 +11,7 @@ from gpuportal.practice.processes import wait_until
 
 _GPU_TYPE = "pretend_a100"
 _NODE = SLURM_POOLS[0]
+_PARTITION_STATE = "partition-state.conf"
 _POLICIES = {
     "normal": "Default=YES PriorityTier=10 PreemptMode=OFF",
     "preempt": "PriorityTier=1 PreemptMode=REQUEUE GraceTime=10",
@@ -63,6 +64,7 @@ def files(plan: Plan) -> dict[str, str]:
         f"CPUs={_NODE.job_cpus} RealMemory={_NODE.job_memory_mb} Gres=gpu:{_GPU_TYPE}:{_NODE.job_gpus}"
         for node in SLURM_NODES
     ]
+    lines.append(f"Include {run / _PARTITION_STATE}")
     lines += [
         f"PartitionName={pool.name} Nodes=ALL MaxTime={pool.job_minutes} {_POLICIES[pool.name]}" for pool in SLURM_POOLS
     ]
@@ -95,6 +97,8 @@ def start(plan: Plan, daemons: Daemons) -> None:
     daemons.start("munged", programs / "munged", "--foreground", "--force", *paths)
     daemons.wait("munged", (run / "munge.sock").exists)
 
+    # Otherwise queued jobs would start before their nodes do, and be taken for the leftovers of a crash.
+    (run / _PARTITION_STATE).write_text("PartitionName=DEFAULT State=DOWN\n")
     daemons.start("slurmctld", programs / "slurmctld", "-D")
     # A client that comes before the controller listens backs off for seconds.
     daemons.wait("slurmctld", lambda: "Running as primary" in daemons.output("slurmctld"))
@@ -104,20 +108,32 @@ def start(plan: Plan, daemons: Daemons) -> None:
         daemons.start(node, programs / "slurmd", "-D", "-N", node, "-d", programs / "slurmstepd")
     for node in SLURM_NODES:
         daemons.wait(node, lambda: _nodes_registered(daemons))
+    _wait_for_jobs_to_leave(daemons, 3)
     _end_requeue_delays(daemons)
+    # The file is for a controller that has to be revived.
+    (run / _PARTITION_STATE).write_text("PartitionName=DEFAULT State=UP\n")
+    daemons.wait("slurmctld", lambda: _set_partitions(daemons, "UP"))
 
 
 def stop(daemons: Daemons) -> None:
     """Put the running jobs back in the queue, then end the daemons."""
     if daemons.pid("slurmctld") is not None:
-        # Otherwise queued jobs would start on the freed nodes. The next start reads these states from slurm.conf.
-        for pool in SLURM_POOLS:
-            daemons.ask("scontrol", "update", f"PartitionName={pool.name}", "State=DOWN", seconds=1)
+        # Otherwise queued jobs would start on the freed nodes.
+        _set_partitions(daemons, "DOWN")
         _requeue_running(daemons)
-        with contextlib.suppress(PracticeError):
-            wait_until(lambda: not _jobs(daemons, "COMPLETING"), EVICTION_SECONDS + 2, "Slurm's jobs to leave")
+        _wait_for_jobs_to_leave(daemons, EVICTION_SECONDS + 1)
     for name in ("slurmctld", *SLURM_NODES, "munged"):
         daemons.stop(name)
+
+
+def _set_partitions(daemons: Daemons, state: str) -> bool:
+    commands = [("scontrol", "update", f"PartitionName={pool.name}", f"State={state}") for pool in SLURM_POOLS]
+    return None not in [daemons.ask(*command, seconds=1) for command in commands]
+
+
+def _wait_for_jobs_to_leave(daemons: Daemons, seconds: float) -> None:
+    with contextlib.suppress(PracticeError):
+        wait_until(lambda: not _jobs(daemons, "COMPLETING"), seconds, "Slurm's jobs to leave")
 
 
 def _jobs(daemons: Daemons, states: str, fields: str = "JobID") -> list[list[str]]:
