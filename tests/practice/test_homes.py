@@ -24,6 +24,7 @@ def test_ports_and_keys_persist(start, tmp_path):
     assert (ports(tmp_path), second.access.key_file.read_bytes()) == (ports_before, key_before)
 
 
+@pytest.mark.full
 def test_ports_that_were_taken_meanwhile_are_replaced_and_jobs_go_on(start, tmp_path):
     clusters, first = start(tmp_path)
     jobs = [first.submit(scheduler, 'echo started >>"$FOLDER/starts"; exec sleep 600') for scheduler in SCHEDULERS]

@@ -2,6 +2,9 @@ import contextlib
 import json
 import shlex
 import subprocess
+import tempfile
+import venv
+from pathlib import Path
 
 import psutil
 import pytest
@@ -14,6 +17,17 @@ from tests.practice.login import SCHEDULERS
 pytestmark = pytest.mark.slow
 
 VISIBLE = "import json, os, sys; print(json.dumps([path for path in sys.argv[1:] if os.path.exists(path)]))"
+
+LOOK_TWICE = """
+import subprocess, sys
+from pathlib import Path
+from gpuportal.practice.clusters import PracticeClusters
+clusters = PracticeClusters(Path(sys.argv[1]) / "practice")
+for _ in range(2):
+    python = clusters.start().python
+    subprocess.run(clusters.inside([python, "-c", *sys.argv[2:]]))
+    clusters.stop()
+"""
 
 
 @pytest.fixture
@@ -94,3 +108,14 @@ def test_everything_listens_on_loopback_while_jobs_run(clusters, login):
             listeners |= {(process.name(), found.laddr.ip) for found in process.net_connections() if not found.raddr}
     assert {"sshd", "slurmctld", "slurmd", "srun", "condor_starter"} <= {name for name, _ in listeners}
     assert {(name, address) for name, address in listeners if address != "127.0.0.1"} == set()
+
+
+def test_a_python_in_tmp_works_and_does_not_reveal_a_home_within_it():
+    tools.install_clusters(print)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        prefix = Path(folder) / "my venv"
+        venv.create(prefix, symlinks=True)
+        home, shown = prefix / "lib" / "home", prefix / "pyvenv.cfg"
+        argv = [prefix / "bin/python", "-c", LOOK_TWICE, home, VISIBLE, home / "practice", shown]
+        said = subprocess.check_output(argv, cwd=Path(tools.__file__).parents[2], text=True)
+    assert [json.loads(line) for line in said.splitlines()] == [[str(shown)]] * 2

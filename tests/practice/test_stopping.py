@@ -87,6 +87,7 @@ def test_stopping_leaves_no_process_even_of_jobs_that_ignore_the_warning(start, 
     assert starts_after_restart(start(tmp_path)[1], jobs) == [2, 2]
 
 
+@pytest.mark.full
 def test_a_restart_keeps_queued_jobs_and_revives_none_that_ended(start, tmp_path):
     clusters, login = start(tmp_path)
     finished = run_everywhere(login, 'echo started >>"$FOLDER/starts"')
