@@ -11,7 +11,7 @@ TOKEN_ATTRIBUTE = "GpuportalToken"
 _RESERVED = frozenset(
     {
         *(f"+{TOKEN_ATTRIBUTE.lower()}", "want_io_proxy", "+wantioproxy", "+onexitremove", "+allowedexecuteduration"),
-        *("+cmd", "+iwd", "+out", "+err", "+userlog", "+transferinput", "+transferoutput"),
+        *("+periodichold", "+cmd", "+iwd", "+out", "+err", "+userlog", "+transferinput", "+transferoutput"),
         *("+requestgpus", "+requestcpus", "+requestmemory", "+requestdisk"),
     }
 )

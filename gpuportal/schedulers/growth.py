@@ -9,6 +9,7 @@ Offsets = Mapping[str, Mapping[str, int]]
 
 FILES_PER_KIND = 2000  # in one job folder, so that no job can make the answer too long for the others
 RESULT_BYTES = 64 << 10
+JOURNAL_SHARE_BYTES = 256 << 10  # the least: a reader can do nothing with a part of a line
 
 _PATH = r"starts/[0-9]{1,9}/(?:journal-[0-9]{1,9}\.jsonl|log-[0-9]{1,9}\.txt|result\.json)"
 _HEADER = re.compile(rf"(\d{{1,18}}) (\S+)/({_PATH})\n".encode())
@@ -54,22 +55,22 @@ grown() {
     done | sort -n
 }
 
-# send MOST-EACH LINES: what a file leaves of its equal share of the budget goes to the larger ones after it.
+# send LEAST MOST LINES: what a file leaves of its equal share of the budget goes to the larger ones after it.
 send() {
-    each=$1 left=0
-    for word in $2; do left=$((left + 1)); done
+    least=$1 each=$2 left=0
+    for word in $3; do left=$((left + 1)); done
     left=$((left / 3))
     [ $left = 0 ] && return
     while read -r new offset file; do
         take=$(((budget + left - 1) / left))
-        [ $take -le $new ] || take=$new
-        [ $take -le $each ] || take=$each
+        take=$((take > least ? take : least))
+        for bound in $new $each $budget; do take=$((take < bound ? take : bound)); done
         budget=$((budget - take)) left=$((left - 1))
         echo "$marker$((offset + new)) $file"
         [ $take = 0 ] || dd if="$file" bs=64K skip=$offset count=$take status=none \\
             iflag=skip_bytes,count_bytes,nofollow,nonblock
     done <<END
-$2
+$3
 END
 }
 """
@@ -87,9 +88,9 @@ def script(offsets: Offsets, budget: int, marker: str) -> str:
     return f"""{_FUNCTIONS}
         folders='{" ".join(offsets)}' known='{known}' last=
         budget={budget:d} marker={marker} most={FILES_PER_KIND}
-        send {RESULT_BYTES} "$(grown result.json)"
-        send $budget "$(grown 'journal-*.jsonl' journal- .jsonl)"
-        send $budget "$(grown 'log-*.txt' log- .txt)"
+        send {RESULT_BYTES} {RESULT_BYTES} "$(grown result.json)"
+        send {JOURNAL_SHARE_BYTES} $budget "$(grown 'journal-*.jsonl' journal- .jsonl)"
+        send 0 $budget "$(grown 'log-*.txt' log- .txt)"
         exit 0
     """
 

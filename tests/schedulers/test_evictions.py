@@ -22,12 +22,23 @@ def test_too_much_memory_is_named_as_the_cause(site):
     assert site.wait(handle, STOPPED[site.kind]).cause is Cause.MEMORY
 
 
+@htcondor
+def test_a_job_past_its_time_is_held_however_quickly_it_started(site):
+    requests = [site.stage(TRAINS, minutes=1) for _ in range(4)]
+    for request in requests:
+        site.sh(f"sed -i 's/^allowed_execute_duration = 60$/allowed_execute_duration = 2/' {request.folder}/job.sub")
+
+    handles = site.scheduler.submit(requests)
+
+    assert [site.wait(handle, Phase.HELD).cause for handle in handles] == [Cause.TIME] * 4
+
+
 @pytest.mark.full
-@both
-def test_too_much_time_is_named_as_the_cause(site):
+@slurm
+def test_a_job_past_its_time_ends(site):
     handle = site.submit(site.stage(TRAINS, minutes=1))
 
-    assert site.wait(handle, STOPPED[site.kind], seconds=150).cause is Cause.TIME
+    assert site.wait(handle, Phase.ENDED, seconds=150).cause is Cause.TIME
 
 
 @htcondor

@@ -96,6 +96,15 @@ def test_the_budget_goes_to_results_then_journals_and_is_shared_fairly(folders, 
     assert sent(50) == [(0, 5000), (0, 5000), (40, 80), (0, 10), (10, 10)]
 
 
+def test_a_short_budget_gives_some_journals_whole_lines_and_not_each_a_part(folders, write):
+    for name in "abc":
+        write(f"{name}/{JOURNAL}", bytes(999) + b"\n")
+
+    found = folders.follow({"a": {}, "b": {}, "c": {}}, budget=2000)
+
+    assert sorted(len(journal.data) for (journal,) in found.values()) == [0, 1000, 1000]
+
+
 def test_many_folders_are_followed_at_once(folders, write):
     for number in range(450):
         write(f"jobs/{number}/{LOG}", f"....{number}".encode())

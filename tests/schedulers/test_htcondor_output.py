@@ -55,6 +55,7 @@ def test_a_job_in_the_queue_has_not_ended(state):
         (34, 102, "", Cause.MEMORY),
         (34, 104, "", Cause.DISK),
         (26, 0, "Job exceeded its Memory request", Cause.MEMORY),
+        (3, 0, "The job exceeded its allowed execute duration", Cause.TIME),
         (46, 0, "", Cause.TIME),
         (47, 0, "", Cause.TIME),
         (13, 104, "reading from file memory.csv", Cause.OTHER),

@@ -19,6 +19,7 @@ _IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _SENDING_OUTPUT = range(1, 7)
 _TIME_HOLDS = (46, 47)
 _POLICY_HOLDS = (3, 21, 26, 34)
 _POLICY_SUBCODES = {102: Cause.MEMORY, 104: Cause.DISK}
+_POLICY_WORDS = {"memory": Cause.MEMORY, "disk": Cause.DISK, "duration": Cause.TIME}
 
 
 def parse_queue(text: str) -> Listing:
@@ -84,9 +85,9 @@ def _hold_cause(ad: dict[str, Any]) -> Cause:
         return Cause.OTHER
     if subcode in _POLICY_SUBCODES:
         return _POLICY_SUBCODES[subcode]
-    # A site's own policy sets no standard subcode.
+    # A policy in the submit file, or a site's own, has no standard subcode.
     reason = _text(ad, "holdreason").lower()
-    return Cause.MEMORY if "memory" in reason else Cause.DISK if "disk" in reason else Cause.OTHER
+    return next((cause for word, cause in _POLICY_WORDS.items() if word in reason), Cause.OTHER)
 
 
 def _ended(ad: dict[str, Any]) -> Status | None:

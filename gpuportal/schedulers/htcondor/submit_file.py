@@ -13,7 +13,6 @@ def render(request: Request) -> str:
         f"request_cpus = {request.cpus}",
         f"request_memory = {request.memory_mb}MB",
         f"request_disk = {request.disk_mb}MB" if request.disk_mb else "",
-        f"allowed_execute_duration = {request.minutes * 60}" if request.minutes else "",
     ]
     paragraphs = [
         [
@@ -25,6 +24,7 @@ def render(request: Request) -> str:
             f'+{TOKEN_ATTRIBUTE} = "{request.token}"',
         ],
         [line for line in resources if line],
+        _time_limit(request.minutes) if request.minutes else [],
         [f"{name} = {_literal(value)}" for name, value in request.flags.items()],
         [
             "# Checkpoints come back through chirp while the job runs, and go out again with each start.",
@@ -41,6 +41,16 @@ def render(request: Request) -> str:
         ["queue"],
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _time_limit(minutes: int) -> list[str]:
+    return [
+        f"allowed_execute_duration = {minutes * 60}",
+        "# HTCondor overlooks that limit for a job that starts within a second.",
+        "periodic_hold = JobStatus == 2 && JobCurrentStartExecutingDate == ShadowBday \\",
+        "    && time() - ShadowBday > AllowedExecuteDuration",
+        'periodic_hold_reason = "The job exceeded its allowed execute duration"',
+    ]
 
 
 def _literal(value: bool | int | str) -> str:
