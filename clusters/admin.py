@@ -1,11 +1,19 @@
 from django.contrib import admin
+from django.forms import ModelForm
 from django.http import HttpRequest
 
 from clusters.models import Account, Cluster, Environment, JobLength, Pool
 
 
+class AccountForm(ModelForm[Account]):
+    def has_changed(self) -> bool:
+        """A new account is saved even with every field at its default, as a local one's are."""
+        return self.instance.pk is None or super().has_changed()
+
+
 class AccountInline(admin.StackedInline[Account, Cluster]):
     model = Account
+    form = AccountForm
     extra = 0
     min_num = 1
     readonly_fields = ["problem", "last_contact"]
@@ -21,7 +29,7 @@ class PoolInline(admin.TabularInline[Pool, Cluster]):
     """Links only: a pool has job lengths, and inlines do not nest."""
 
     model = Pool
-    fields = readonly_fields = ["title", "reaches", "enabled"]
+    fields = readonly_fields = ("title", "reaches", "enabled")
     show_change_link = True
     can_delete = False
 

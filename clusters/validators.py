@@ -33,6 +33,11 @@ def folder(value: str) -> None:
     _validate(flags.check_folder, value)
 
 
+def one_line(value: str) -> None:
+    if not value.isprintable():
+        raise ValidationError("Write this on one line.")
+
+
 def host_key(value: str) -> None:
     from gpuportal.schedulers import ssh  # paramiko is slow to import, and pages rarely need it
 

@@ -1,5 +1,6 @@
 """Uploads, stored by their content."""
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -28,10 +29,8 @@ def store(content: IO[bytes]) -> Blob:
             shutil.copyfileobj(content, draft)
             draft.flush()
             os.fsync(draft.fileno())
-            try:
+            with contextlib.suppress(FileExistsError):
                 blob.path.hardlink_to(draft.name)
-            except FileExistsError:
-                return blob
     return blob
 
 

@@ -39,9 +39,9 @@ def report(days: int = 30) -> list[PoolReport]:
     reports = []
     for pool in Pool.objects.select_related("cluster").order_by("cluster", "position", "id"):
         sample = None if pool.cluster.unavailable else pool.samples.order_by("time").last()
-        counts = (sample.gpus, sample.in_use, sample.free) if sample else (None, None, None)
+        gpus_now, in_use, free = (sample.gpus, sample.in_use, sample.free) if sample else (None, None, None)
         key = (pool.cluster_id, pool.name)
-        reports.append(PoolReport(pool, *counts, spent[key], lost[key]))
+        reports.append(PoolReport(pool, gpus_now, in_use, free, spent[key], lost[key]))
     return reports
 
 

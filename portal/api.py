@@ -16,6 +16,7 @@ from jobs.api import routes
 from jobs.api.refusal import Refusal
 from jobs.models import Job
 from jobs.states import IllegalMove
+from portal.middleware import View
 from portal.models import ApiToken, User
 
 
@@ -52,6 +53,20 @@ def pool_usage(request: HttpRequest, days: int = Query(30, ge=1, le=3660)) -> di
     return {
         "pools": [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in usage.report(days)]
     }
+
+
+def wrong_method_refusals(view: View) -> View:
+    """Middleware: django-ninja answers a wrong method in plain text, past its exception handlers."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = view(request)
+        if response.status_code != 405 or not request.path.startswith("/api/"):
+            return response
+        refusal = _refuse(request, Refusal(405, f"This route takes {response['Allow']}."))
+        refusal["Allow"] = response["Allow"]
+        return refusal
+
+    return middleware
 
 
 @csrf_exempt

@@ -1,5 +1,6 @@
 """The folder that holds all of a portal's data."""
 
+import contextlib
 import os
 import secrets
 import tempfile
@@ -26,8 +27,6 @@ def secret_key(home: Path) -> str:
             draft.write(secrets.token_urlsafe(48))
             draft.flush()
             os.fsync(draft.fileno())
-            try:
+            with contextlib.suppress(FileExistsError):
                 path.hardlink_to(draft.name)
-            except FileExistsError:
-                pass
     return path.read_text().strip()

@@ -92,6 +92,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.middleware.whole_page_redirects",
+    "portal.api.wrong_method_refusals",
 ]
 TEMPLATES = [
     {

@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from gpuportal.practice import tools
-from gpuportal.practice.clusters import PracticeClusters
+from gpuportal.practice.clusters import Access, PracticeClusters
+from tests.people import Person
+from tests.stack.harness import Portal
 
 
 def pytest_addoption(parser):
@@ -24,3 +26,43 @@ def practice(tmp_path_factory):
     access = clusters.start()
     yield SimpleNamespace(clusters=clusters, access=access)
     clusters.stop()
+
+
+@pytest.fixture
+def home(settings, tmp_path):
+    settings.HOME = tmp_path / "home"
+    settings.MEDIA_ROOT = settings.HOME / "artifacts"
+    return settings.HOME
+
+
+@pytest.fixture
+def registered(db, home, tmp_path):
+    """The practice clusters' rows, with no daemons behind them. Job folders are on this disk."""
+    from portal.server import practice
+
+    practice.register(Access("127.0.0.1", 1, "nobody", tmp_path / "key", "", str(tmp_path / "jobs"), "python3", True))
+
+
+@pytest.fixture
+def alice(registered):
+    return Person("alice")
+
+
+@pytest.fixture
+def bob(registered):
+    return Person("bob")
+
+
+@pytest.fixture
+def staff(registered):
+    return Person("staff", is_staff=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A failed test of a running portal shows that portal's logs."""
+    report = yield
+    for value in getattr(item, "funcargs", {}).values() if report.failed else ():
+        if isinstance(value, Portal):
+            report.sections.append(("portal", value.logs()))
+    return report

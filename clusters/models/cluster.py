@@ -57,7 +57,9 @@ class Environment(models.Model):
     name = models.SlugField()
     description = models.CharField(max_length=200, blank=True)
     setup = models.TextField(blank=True, help_text="Shell lines to run on the node, such as “source activate tf”.")
-    python = models.CharField(max_length=1000, default="python3", help_text="A path, or a command's name.")
+    python = models.CharField(
+        max_length=1000, default="python3", validators=[validators.one_line], help_text="A path, or a command's name."
+    )
     position = models.PositiveIntegerField(default=0, help_text="The lowest is the default.")
 
     class Meta:

@@ -85,7 +85,7 @@ class Attachments:
         try:
             yield
         except ValidationError as error:
-            self._refuse(field, error.message, error.code)
+            self._refuse(field, str(error.message), error.code)
 
     def _refuse(self, field: str, message: str, code: str | None = None) -> None:
         if all(error.message != message for _, error in self.errors):

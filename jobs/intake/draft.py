@@ -78,7 +78,7 @@ class Draft:
             folder=posixpath.join(self.account.work_root, f"{label}-{token[:12]}"),
             flags=self.placement.flags,
             partitions=self.placement.partitions,
-            setup=self.environment.setup.replace("\r\n", "\n"),
+            setup=self.environment.setup,
             python=self.environment.python,
             **dataclasses.asdict(self.resources),
         )

@@ -156,7 +156,7 @@ class JobForm(forms.Form):
 
     def _resources(self, files: list[Upload]) -> placement.Resources:
         given = {name: self.cleaned_data[name] for name in DEFAULTS if self.cleaned_data[name] is not None}
-        resources = placement.Resources(**{**DEFAULTS, **given})  # type: ignore[arg-type]
+        resources = placement.Resources(**{**DEFAULTS, **given})
         # On the node they lie once as they were sent, and once in the script's working folder.
         needed = math.ceil(2 * sum(upload.size for upload in files) / 2**20)
         if resources.disk_mb < needed:

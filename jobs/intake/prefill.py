@@ -35,7 +35,7 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
             "name": "" if job.name == job.entry else job.name,
             "arguments": shlex.join(job.arguments),
             "cluster": job.cluster.name,
-            "checkpoint_minutes": job.checkpoint_minutes and f"{job.checkpoint_minutes:g}",
+            "checkpoint_minutes": job.checkpoint_minutes and str(job.checkpoint_minutes).removesuffix(".0"),
             "kept_script": tickets.pop(job.entry),
             "kept_files": list(tickets.values()),
         }

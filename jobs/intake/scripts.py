@@ -66,7 +66,10 @@ def syntax_warning(name: str, data: bytes) -> str | None:
 def _decode(data: bytes) -> tuple[str, bool]:
     """The text, and whether Python itself would read the bytes so."""
     if wide := _wide_encoding(data):
-        return data.decode(wide, errors="replace"), False
+        text = data.decode(wide, errors="replace")
+        # Any bytes decode as UTF-16, but only code gives much ASCII.
+        if len(text.encode("ascii", errors="ignore")) >= len(text) / 5:
+            return text, False
     try:
         encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
         text = data.decode(encoding)

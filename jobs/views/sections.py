@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from jobs import series
 from jobs.models import Artifact, Job
+from jobs.states import State
 
 NAMES = ("heading", "actions", "status", "downloads", "timeline", "where", "provenance")
 FRAMEWORKS = ("jax", "keras", "tensorflow", "tensorflow-cpu", "tensorflow_cpu", "torch")
@@ -40,7 +41,9 @@ def stamp(job: Job) -> str:
 
 
 def render(job: Job, everything: bool) -> Sections:
-    events, artifacts = job.events.reverse(), job.artifacts.all()
+    # A start's own line says more than "running" does, and syncing usually takes a moment.
+    events = job.events.exclude(state__in=[State.RUNNING, State.SYNCING]).reverse()
+    artifacts = job.artifacts.all()
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
     context = {

@@ -93,8 +93,8 @@ class _Stack:
             "web",
             *("gunicorn", "portal.wsgi", f"--bind={address.HOST}:{self._port}", "--no-control-socket"),
             *("--worker-class=gthread", "--threads=16", "--graceful-timeout=1", "--log-level=warning"),
-            # gunicorn would otherwise import from, and read a configuration in, the user's working folder.
-            *(f"--chdir={settings.HOME / 'logs'}", f"--config={os.devnull}"),
+            # An empty configuration and a folder with no modules, in place of what the user's working folder holds.
+            *(f"--chdir={settings.HOME / 'logs'}", "--config=python:portal.server"),
         )
         wait_until(self._is_ready, 120, f"the portal to answer (see {settings.HOME / 'logs'})")
         self._welcome()

@@ -1,0 +1,17 @@
+"""The portal's settings, kept away from the developer's own data."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["GPUPORTAL_HOME"] = tempfile.mkdtemp(prefix="gpuportal-tests-")
+atexit.register(shutil.rmtree, os.environ["GPUPORTAL_HOME"], ignore_errors=True)
+os.environ["GPUPORTAL_DATABASE_URL"] = os.environ.get("GPUPORTAL_TEST_DATABASE_URL", "")
+
+from portal.settings import *  # noqa: F403
+from portal.settings import DATABASES, HOME
+
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    DATABASES["default"]["TEST"] = {"NAME": HOME / "test.sqlite3"}  # a file, so that threads lock as they do in use
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,0 +1,129 @@
+"""The product as a new user meets it, in Chromium."""
+
+import re
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.stack.harness import CLUSTERS, ROOT, SLEEPER
+
+pytestmark = pytest.mark.slow
+TRAINING = {"timeout": 180_000}
+EVALUATE = """
+import sys, keras
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+digits = load_digits()
+_, x, _, y = train_test_split(digits.images / 16.0, digits.target, test_size=0.2, random_state=0)
+model = keras.models.load_model(sys.argv[1])
+print((model.predict(x, verbose=0).argmax(1) == y).mean(), int(model.optimizer.iterations))
+"""
+
+
+def choose(page, label, name, text):
+    page.get_by_label(label, exact=True).set_input_files(
+        {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+    )
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+@pytest.mark.parametrize("cluster", CLUSTERS)
+def test_the_main_job(page, cluster, tmp_path):
+    page.get_by_role("link", name="New job").click()
+    page.get_by_label("Script").set_input_files(ROOT / "examples" / "train_digits.py")
+    page.get_by_label("Cluster").select_option(cluster)
+    expect(page.locator("#preview")).to_contain_text("#SBATCH" if "slurm" in cluster else "+WantGPULab = true")
+    page.get_by_label("Epochs between checkpoints").fill("5")
+    press(page, "Submit job")
+
+    status, timeline = page.locator("#status"), page.locator("#timeline")
+    expect(status).to_contain_text(re.compile(r"Epoch [1-4] of 20"), **TRAINING)
+    expect(status).to_contain_text(re.compile(r"about .* left"), **TRAINING)
+    expect(page.get_by_role("link", name="Checkpoint, epoch 5")).to_be_visible(**TRAINING)
+    expect(page.locator("h1")).to_contain_text("running")
+    press(page, "Rehearse an eviction")
+    expect(timeline).to_contain_text("Start 1 was evicted", **TRAINING)
+    expect(timeline).to_contain_text(re.compile(r"Resumed from the checkpoint of epoch (5|10|15)"), **TRAINING)
+    expect(page.locator("h1")).to_contain_text("succeeded", **TRAINING)
+
+    expect(status).to_contain_text("Epoch 20 of 20")
+    expect(page.locator("#downloads li")).to_contain_text(["model.tar.gz", *(f"epoch {n}" for n in (20, 15, 10, 5))])
+    expect(page.locator("#charts figure").first).to_contain_text(re.compile(r"epoch20loss0\.\d+val_loss0\.\d+"))
+    expect(page.locator("#charts canvas")).to_have_count(2)
+    expect(page.locator("#log")).to_contain_text("Test accuracy")
+    assert page.locator("#log").inner_text().count("Epoch 1/20") == 1
+    expect(page.locator("#provenance")).to_contain_text(re.compile(r"keras \d.*pretend GPU", re.DOTALL))
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download model.tar.gz").click()
+    assert download.value.suggested_filename == "model.tar.gz"
+    with tarfile.open(download.value.path()) as archive:
+        archive.extractall(tmp_path, filter="data")
+    accuracy, steps = subprocess.check_output([sys.executable, "-c", EVALUATE, tmp_path / "model.keras"]).split()
+    assert float(accuracy) > 0.95
+    assert int(steps) == 20 * 203  # the optimizer's state came through the eviction
+
+
+def test_the_form_previews_as_you_type(page):
+    page.get_by_role("link", name="try the example").click()
+    expect(page.get_by_text("Using train_digits.py")).to_be_visible()
+    expect(page.get_by_text("pretend GPUs")).to_be_visible()
+    preview = page.locator("#preview")
+    page.get_by_label("Backfill").check()
+    page.get_by_label("Job length").select_option("short")
+    page.get_by_label("Memory (MB)").fill("3333")
+    for line in ("+is_resumable = true", '+GPUJobLength = "short"', "request_memory = 3333"):
+        expect(preview).to_contain_text(line)
+    page.get_by_label("Time limit (minutes)").fill("800")
+    expect(preview).to_contain_text("at most 720 minutes")
+    page.get_by_label("Cluster").select_option("practice-slurm")
+    expect(preview).to_contain_text("--partition=normal")
+    page.get_by_label("preempt").check()
+    expect(preview).to_contain_text("--partition=normal,preempt")
+
+
+def test_a_refusal_then_a_run_then_another_then_a_delete(page):
+    script = "import sys\nprint(open('my, data.txt').read(), sys.argv[1:], '<img src=x onerror=alert(1)>')"
+    page.goto("/jobs/new")
+    choose(page, "Script", 'é "1", $(id).py', script)
+    choose(page, "More files", "my, data.txt", "from the file")
+    page.get_by_label("Arguments").fill("'two\nlines' <b>")
+    page.get_by_label("GPUs", exact=True).fill("64")
+    press(page, "Submit job")
+    expect(page.get_by_role("alert")).to_contain_text("at most 4 GPUs")
+    page.get_by_label("GPUs", exact=True).fill("1")
+    press(page, "Submit job")
+    expect(page.locator("h1")).to_contain_text(re.compile(r'é "1", \$\(id\)\.py.*succeeded'), **TRAINING)
+    expect(page.locator("#log")).to_have_text("from the file ['two\\nlines', '<b>'] <img src=x onerror=alert(1)>")
+
+    page.get_by_role("link", name="Edit and run again").click()
+    page.get_by_label("Arguments").fill("again")
+    press(page, "Submit job")
+    expect(page.locator("#log")).to_contain_text("from the file ['again']", **TRAINING)
+    press(page, "Delete")
+    expect(page.locator("tbody tr")).to_have_count(1)
+
+
+def test_a_running_job_shows_in_the_list_and_the_usage_and_can_be_cancelled(page):
+    page.goto("/jobs/new")
+    choose(page, "Script", "sleeper.py", SLEEPER)
+    page.get_by_label("GPUs", exact=True).fill("3")
+    press(page, "Submit job")
+    page.get_by_role("link", name="Jobs").click()
+    expect(page.locator("tbody")).to_contain_text("running", **TRAINING)
+    page.get_by_role("link", name="Pool usage").click()
+    expect(page.get_by_role("row", name="GPU Lab").get_by_role("cell")).to_contain_text(["4", "3", "1"])
+
+    page.set_viewport_size({"width": 375, "height": 700})
+    for path in ("/usage", "/jobs/new", "/jobs", None):
+        page.goto(path) if path else page.get_by_role("link", name="sleeper.py").click()
+        assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+    expect(page.locator("#log")).to_have_text("awake")
+    press(page, "Cancel")
+    expect(page.locator("h1")).to_contain_text("cancelled", **TRAINING)

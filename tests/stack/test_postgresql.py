@@ -1,0 +1,65 @@
+"""The database tests again, and whole jobs, on a real PostgreSQL."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+from gpuportal.practice import tools
+from gpuportal.practice.processes import wait_until
+from tests.stack.harness import CLUSTERS, ROOT, Portal
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def database_url():
+    programs = tools.install_conda("postgresql", ["postgresql =17", "bubblewrap"], print) / "bin"
+    # PostgreSQL refuses root. In a user namespace, root's files are those of an ordinary user.
+    prefix = [programs / "bwrap", "--unshare-user", "--uid", "65534", "--dev-bind", "/", "/", "--die-with-parent"]
+    prefix = prefix if os.getuid() == 0 else []
+    folder = Path(tempfile.mkdtemp(prefix="pg-", dir="/tmp"))  # short enough for a socket
+    subprocess.run(
+        [*prefix, programs / "initdb", "-U", "portal", "-E", "UTF8", "--no-locale", "-N", folder], check=True
+    )
+    server = subprocess.Popen([*prefix, programs / "postgres", "-D", folder, "-k", folder, "-h", "", "-F"])
+    try:
+        ready = [programs / "pg_isready", "-q", "-h", folder, "-U", "portal"]
+        wait_until(lambda: subprocess.call(ready) == 0, 60, "PostgreSQL")
+        yield f"postgres://portal@{quote(str(folder), safe='')}/postgres"
+    finally:
+        subprocess.call([*prefix, programs / "pg_ctl", "stop", "-D", folder, "-m", "immediate"])
+        server.kill()
+        server.wait()
+        shutil.rmtree(folder)
+
+
+def test_the_database_tests_pass(database_url):
+    folders = [f"tests/{name}" for name in ("clusters", "jobs", "portal", "workers")]
+    environment = {**os.environ, "GPUPORTAL_TEST_DATABASE_URL": database_url}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *folders]
+    ran = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
+    assert ran.returncode == 0, ran.stdout[-8000:]
+
+
+def test_jobs_run_with_two_workers(database_url, tmp_path):
+    portal = Portal(tmp_path, GPUPORTAL_DATABASE_URL=database_url)
+    second = None
+    try:
+        api = portal.start().client("user")
+        second = subprocess.Popen([*portal.program, "worker"], env=portal.environment)
+        jobs = [api.submit(cluster, f"print({n})") for n in range(3) for cluster in CLUSTERS]
+        assert [api.wait(job, "succeeded")["starts"] for job in jobs] == [1] * 6
+        assert [api.log(job) for job in jobs] == ["0\n", "0\n", "1\n", "1\n", "2\n", "2\n"]
+        assert not (portal.home / "portal.sqlite3").exists()
+        assert "Traceback" not in portal.logs()
+    finally:
+        if second:
+            second.kill()
+            second.wait()
+        portal.stop()
