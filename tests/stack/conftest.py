@@ -1,10 +1,9 @@
 import itertools
-import os
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests import programs
 from tests.stack.harness import Portal
 
 _numbers = itertools.count()
@@ -33,11 +32,9 @@ def own_portal(tmp_path):
 
 @pytest.fixture(scope="module")
 def chromium():
-    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert program, "Chromium is missing. scripts/test installs it."
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=programs.chromium())
 
 
 @pytest.fixture

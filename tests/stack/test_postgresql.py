@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import pytest
 
-from gpuportal.practice import tools
 from gpuportal.practice.processes import wait_until
+from tests.programs import postgresql
 from tests.stack.harness import CLUSTERS, ROOT, Portal
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def database_url():
-    programs = tools.install_conda("postgresql", ["postgresql =17", "bubblewrap"], print) / "bin"
+    programs = postgresql()
     # PostgreSQL refuses root. In a user namespace, root's files are those of an ordinary user.
     prefix = [programs / "bwrap", "--unshare-user", "--uid", "65534", "--dev-bind", "/", "/", "--die-with-parent"]
     prefix = prefix if os.getuid() == 0 else []

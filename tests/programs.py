@@ -1,0 +1,34 @@
+"""The real programs that the tests run. As a script, it installs them all."""
+
+import os
+import shutil
+import subprocess
+
+from gpuportal.practice import PracticeError, tools
+
+
+def postgresql():
+    return tools.install_conda("postgresql", ["postgresql =17", "bubblewrap"], print) / "bin"
+
+
+def chromium():
+    if found := os.environ.get("CHROMIUM") or shutil.which("chromium"):
+        return found
+    print("Installing Chromium with apt", flush=True)
+    apt = [*(["sudo"] if os.getuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    try:
+        subprocess.run([*apt, "update"], check=False)  # one broken source need not stop the others
+        subprocess.run([*apt, "install", "--no-install-recommends", "chromium", "fonts-dejavu-core"], check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise PracticeError(f"Could not install Chromium ({error}). Install it, or name it in CHROMIUM.") from None
+    return shutil.which("chromium")
+
+
+if __name__ == "__main__":
+    try:
+        tools.install_redis(print)
+        tools.install_clusters(print)
+        postgresql()
+        chromium()
+    except PracticeError as error:
+        raise SystemExit(str(error)) from None
