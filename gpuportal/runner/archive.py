@@ -21,12 +21,13 @@ def own_archive(outputs: workdir.Listing) -> str | None:
     return below[0] if len(below) == 1 else None
 
 
-def pack(working_folder: Path, inputs: workdir.Listing, export: Path, target: Path) -> None:
+def pack(working_folder: Path, inputs: workdir.Listing, export: Path, target: Path) -> bool:
+    """Return whether there was anything to pack."""
     outputs = workdir.changed(workdir.files(working_folder), inputs)
     own = own_archive(outputs)
     if own:
         _link_or_copy(working_folder / own, target)
-        return
+        return True
     members = {path.name: path for path in export.iterdir()}
     members.update({name: working_folder / name for name in outputs})
     members.update(_links_to(outputs, working_folder))
@@ -34,6 +35,7 @@ def pack(working_folder: Path, inputs: workdir.Listing, export: Path, target: Pa
     with tarfile.open(target, "w:gz", compresslevel=1, dereference=True) as archive:
         for name, path in sorted(members.items()):
             archive.add(path, name, recursive=False, filter=_without_owner)
+    return bool(members)
 
 
 def _links_to(outputs: workdir.Listing, working_folder: Path) -> dict[str, Path]:

@@ -74,7 +74,7 @@ class Supervisor:
                 self._journal.notice(text)
             self._stop.during(self._prepare)
             self._child = Child(self._spec, self._working_folder, self._exchange.root, self._log)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             self._error = f"The script could not be started: {error}"
             return FAILED
         self._journal.record("packages", packages=self._stop.during(node.packages))
@@ -148,11 +148,15 @@ class Supervisor:
             )
         packed = self._exchange.root / archive.NAME
         try:
-            archive.pack(self._working_folder, self._inputs, self._exchange.export, packed)
+            is_empty = not archive.pack(self._working_folder, self._inputs, self._exchange.export, packed)
         except Exception as error:
             traceback.print_exc()
             self._error = f"The script finished, but model.tar.gz could not be made: {error}"
             return None
+        if is_empty:
+            self._journal.notice(
+                "model.tar.gz is empty: the script left no file in its working folder and no Keras model."
+            )
         return packed
 
     def _store_model(self, packed: Path) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,10 @@ class CallbackState:
 
     def restore(self, states: list[dict[str, Any]]) -> None:
         for callback, state in zip(self._callbacks, states):
+            if getattr(callback, "monitor_op", True) is None:
+                # Some versions of Keras would do this after the next epoch, and forget the best score in doing so.
+                with contextlib.suppress(AttributeError, ValueError):
+                    callback._set_monitor_op()
             for name, value in state.items():
                 current = getattr(callback, name, None)
                 # In place, because the script may hold the same list or dict under a name of its own.

@@ -28,7 +28,7 @@ class Outputs:
     """The files of one fit call."""
 
     def __init__(self, folder: Path, inputs: workdir.Listing, reporter: Reporter, writers: Writers) -> None:
-        self._folder = folder
+        self.folder = folder
         self._inputs = inputs
         self._reporter = reporter
         self._writers = writers
@@ -37,7 +37,7 @@ class Outputs:
     def save(self, checkpoint: Path, state_bytes: int) -> dict[str, list[str]]:
         """Write the archive, and return what `restore` needs to know about it."""
         self._writers.flush()
-        now = workdir.files(self._folder)
+        now = workdir.files(self.folder)
         fresh = workdir.changed(now, self._before)
         earlier = [
             name
@@ -63,16 +63,16 @@ class Outputs:
             "fresh": sorted(fresh),
             "left_out": left_out,
             "removed": sorted(set(self._before) - set(now)),
-            "folders": [name for name, status in workdir.entries(self._folder).items() if stat.S_ISDIR(status.st_mode)],
+            "folders": [name for name, status in workdir.entries(self.folder).items() if stat.S_ISDIR(status.st_mode)],
         }
 
     def restore(self, checkpoint: Path, record: dict[str, list[str]]) -> None:
         self._writers.flush()
         for name in record["removed"]:
             with contextlib.suppress(FileNotFoundError):
-                (self._folder / name).unlink()
+                (self.folder / name).unlink()
         for name in record["folders"]:
-            (self._folder / name).mkdir(parents=True, exist_ok=True)
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
         if record["left_out"]:
             self._reporter.notice(
                 f"{len(record['left_out'])} of the files that the script wrote, such as {record['left_out'][0]}, did "
@@ -84,17 +84,17 @@ class Outputs:
         with tarfile.open(checkpoint / ARCHIVE) as archive:
             for member in archive:
                 content = archive.extractfile(member)
-                if content and (member.name in fresh or not os.path.lexists(self._folder / member.name)):
+                if content and (member.name in fresh or not os.path.lexists(self.folder / member.name)):
                     self._write(member, content)
 
     def _pack(self, names: list[str], target: Path) -> None:
         with tarfile.open(target, "w", format=tarfile.PAX_FORMAT, dereference=True) as archive:
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
-                    archive.add(self._folder / name, name, recursive=False)
+                    archive.add(self.folder / name, name, recursive=False)
 
     def _write(self, member: tarfile.TarInfo, content: IO[bytes]) -> None:
-        path = self._folder / member.name
+        path = self.folder / member.name
         path.parent.mkdir(parents=True, exist_ok=True)
         # In place and truncated last, because the script may have the file open or mapped.
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, member.mode), "wb") as target:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import plain, variables
+from . import best_files, plain, variables
 from .call import FitCall
 from .callback_state import CallbackState
 from .outputs import Outputs
@@ -74,6 +74,7 @@ class FitState:
             "layout": layout,
             "callbacks": self.callbacks.kinds(),
             "outputs": self._outputs.save(checkpoint, sum(path.stat().st_size for path in checkpoint.iterdir())),
+            "best_files": best_files.save(self._call.callbacks, self._outputs.folder, checkpoint),
             "state": state,
         }
         (checkpoint / "state.json").write_bytes(json.dumps(record, allow_nan=False).encode())
@@ -104,6 +105,7 @@ class FitState:
         self.callbacks.restore(state["callbacks"])
         self.history, self.epochs_done, self.params = state["history"], state["epochs_done"], state["params"]
         self._outputs.restore(checkpoint, record["outputs"])
+        best_files.restore(self._call.callbacks, self._outputs.folder, checkpoint, record["best_files"])
         self._seeding.restore(state["random"])
 
     def fill(self, history: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Any, Iterator, Mapping
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def groups(model: Any) -> dict[str, list[Any]]:
     loose = list(model.variables)
     for index, layer in enumerate(model._flatten_layers()):
         # A model with its own train_step, such as a GAN, keeps its optimizers in attributes of any name.
-        for name, value in sorted(vars(layer).items()):
+        for name, value in _attributes(layer):
             if _is_optimizer(value) and id(value) not in known:
                 known.add(id(value))
                 owner = f" of layer {index}" if index else ""
@@ -64,6 +64,15 @@ def shared_seed_state() -> list[Any]:
     state = sys.modules.get("keras.src.backend.common.global_state")
     generator = state.get_global_attribute("global_seed_generator") if state else None
     return [generator.state] if generator else []
+
+
+def _attributes(layer: Any) -> Iterator[tuple[str, Any]]:
+    """A layer's attributes, and the items of its public lists and dicts."""
+    for name, value in sorted(vars(layer).items()):
+        yield name, value
+        if not name.startswith("_") and isinstance(value, (list, tuple, Mapping)):
+            items = value.items() if isinstance(value, Mapping) else enumerate(value)
+            yield from ((f"{name}[{key}]", item) for key, item in items)
 
 
 def _is_optimizer(value: Any) -> bool:
