@@ -1,0 +1,48 @@
+"""Scripts of many shapes end, after an eviction, as they do under plain Python."""
+
+from signal import SIGKILL, SIGTERM
+
+import pytest
+
+from tests.runner.harness import SCRIPTS
+from tests.runner.keras_checks import lines, predictions
+
+pytestmark = pytest.mark.slow
+
+
+def case(script, number, text, position, last, *, times=1, full=True):
+    return pytest.param(script, number, text, times, position, last, id=script, marks=[pytest.mark.full] * full)
+
+
+@pytest.mark.parametrize(
+    ("script", "number", "text", "times", "position", "last"),
+    [
+        case("callbacks", SIGTERM, "Epoch 5/50", 4, 6, full=False),
+        case("fine_tuning", SIGKILL, "Epoch 6/8", 5, 8, full=False),
+        case("arrays", SIGTERM, "Epoch 4/6", 3, 6),
+        case("tf_data", SIGKILL, "Epoch 5/6", 4, 6),
+        case("generators", SIGTERM, "Epoch 4/6", 5, 8),
+        case("subclassed", SIGKILL, "Epoch 4/6", 3, 6),
+        case("gan", SIGTERM, "Epoch 4/6", 3, 6),
+        case("folds", SIGKILL, "Epoch 2/3", 7, 9, times=3),
+        case("fit_in_a_loop", SIGTERM, "Epoch 4/6", 3, 6),
+        case("text", SIGTERM, "Epoch 4/6", 3, 6),
+    ],
+)
+def test_a_resumed_script_ends_like_an_uninterrupted_one(
+    make_job, tmp_path, script, number, text, times, position, last
+):
+    job = make_job(SCRIPTS / f"{script}.py")
+    exit_code, plain = job.run_plainly()
+    assert exit_code == 0, plain
+
+    first = job.evict(text, times=times, checkpoint=position, number=number)
+    assert (first.result, first.notices) == (None, [])
+    second = job.run()
+    files = second.model_files()
+    assert second.positions("resumed") == [position]
+    assert second.positions("epoch") == list(range(position + 1, last + 1))
+    assert lines(second.log, "RESULT") == lines(plain, "RESULT") != []
+    assert ("model.generator.keras" if script == "gan" else "model.keras") in files, second.story
+    if expected := lines(second.log, "PREDICTS"):
+        assert predictions(files["model.keras"], tmp_path) == expected
