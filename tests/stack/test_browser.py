@@ -58,7 +58,7 @@ def test_the_main_job(page, cluster, tmp_path):
     expect(page.locator("#charts canvas")).to_have_count(2)
     expect(page.locator("#log")).to_contain_text("Test accuracy")
     assert page.locator("#log").inner_text().count("Epoch 1/20") == 1
-    expect(page.locator("#provenance")).to_contain_text(re.compile(r"keras \d.*pretend GPU", re.DOTALL))
+    expect(page.locator("#provenance")).to_contain_text(re.compile(r"keras \d.*GPU model\s*[Pp]retend", re.DOTALL))
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download model.tar.gz").click()
