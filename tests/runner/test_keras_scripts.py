@@ -17,7 +17,7 @@ def case(script, number, text, position, last, *, times=1, full=True):
 @pytest.mark.parametrize(
     ("script", "number", "text", "times", "position", "last"),
     [
-        case("callbacks", SIGTERM, "Epoch 5/50", 4, 6, full=False),
+        case("callbacks", SIGTERM, "Epoch 5/50", 4, 6),
         case("fine_tuning", SIGKILL, "Epoch 6/8", 5, 8, full=False),
         case("arrays", SIGTERM, "Epoch 4/6", 3, 6),
         case("tf_data", SIGKILL, "Epoch 5/6", 4, 6),
@@ -46,3 +46,22 @@ def test_a_resumed_script_ends_like_an_uninterrupted_one(
     assert ("model.generator.keras" if script == "gan" else "model.keras") in files, second.story
     if expected := lines(second.log, "PREDICTS"):
         assert predictions(files["model.keras"], tmp_path) == expected
+
+
+@pytest.mark.full
+def test_a_model_that_needs_the_scripts_code_comes_with_its_weights_and_a_notice(make_job):
+    start = make_job(
+        """
+        import keras, numpy
+
+        class Double(keras.layers.Layer):
+            def call(self, inputs):
+                return inputs * 2
+
+        model = keras.Sequential([keras.Input((2,)), Double(), keras.layers.Lambda(lambda x: x), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(numpy.ones((8, 2)), numpy.ones(8))
+        """
+    ).run()
+    assert list(start.model_files()) == ["model.keras", "model.weights.h5"]
+    assert "the script's own code (Double, a lambda)" in start.notices[0]

@@ -11,6 +11,7 @@ scale.adapt(x)
 seeded = tf.keras.initializers.GlorotUniform
 model = tf.keras.Sequential(
     [
+        tf.keras.Input((4,)),
         scale,
         tf.keras.layers.Dense(8, activation="relu", kernel_initializer=seeded(1)),
         tf.keras.layers.Dense(2, kernel_initializer=seeded(2)),
