@@ -143,6 +143,8 @@ class ChirpFolder(JobFolder):
 
 
 def _write_all(client: Any, descriptor: int, data: bytes, offset: int | None) -> None:
+    if not data:  # an empty write fails an assertion in HTCondor's starter, which ends the start
+        return
     written = client._write(descriptor, data, len(data), offset)
     if written != len(data):
         raise HTChirp.NoSpace(f"Only {written} of {len(data)} bytes were stored.")
