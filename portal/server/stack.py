@@ -3,6 +3,8 @@
 import contextlib
 import http.client
 import os
+import shlex
+import shutil
 import signal
 import sys
 import time
@@ -173,7 +175,9 @@ class _Stack:
             _say(f"\nReady. This link signs you in as {user}, once:\n\n    {self._url}{signin.new_link(user)}\n")
         else:
             _say(f"\nReady at {self._url}\n")
-        _say("For another link, run `gpuportal link NAME`. Ctrl-C stops everything.")
+        # A checkout's command is not on the path.
+        program = "gpuportal" if shutil.which("gpuportal") else shlex.quote(sys.argv[0])
+        _say(f"For another link, run `{program} link NAME`. Ctrl-C stops everything.")
 
     def _revive(self, part: _Part) -> None:
         child, now = part.child, time.monotonic()
