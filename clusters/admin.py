@@ -1,5 +1,6 @@
 from django.contrib import admin
-from django.forms import ModelForm
+from django.core.exceptions import ValidationError
+from django.forms import BaseInlineFormSet, ModelForm
 from django.http import HttpRequest
 
 from clusters.models import Account, Cluster, Environment, JobLength, Pool
@@ -11,9 +12,18 @@ class AccountForm(ModelForm[Account]):
         return self.instance.pk is None or super().has_changed()
 
 
+class AccountFormSet(BaseInlineFormSet[Account, Cluster, ModelForm[Account]]):
+    def clean(self) -> None:
+        super().clean()
+        # Even one that is marked for deletion counts, since it may be deleted after the other is saved.
+        if sum(form.instance.owner_id is None for form in self.forms) > 1:
+            raise ValidationError("A cluster can have one shared account. Give the others an owner.")
+
+
 class AccountInline(admin.StackedInline[Account, Cluster]):
     model = Account
     form = AccountForm
+    formset = AccountFormSet
     extra = 0
     min_num = 1
     readonly_fields = ["problem", "last_contact"]

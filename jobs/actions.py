@@ -59,6 +59,7 @@ def delete(job_id: int) -> None:
             hints.wake(submission.account_id)
         stored = list(job.artifacts.exclude(file="").values_list("file", flat=True))
         folder = job.data_folder
+        job.starts.update(packages={})
         job.delete()
     for name in stored:
         default_storage.delete(name)

@@ -29,7 +29,7 @@ def report(days: int = 30) -> list[PoolReport]:
     spent: dict[tuple[int, str], float] = defaultdict(float)
     lost: dict[tuple[int, str], float] = defaultdict(float)
     starts = Start.objects.filter(Q(ended=None) | Q(ended__gt=since)).values_list(
-        "submission__account__cluster", "pool", "gpus", "began", "last_save", "ended", "evicted"
+        "cluster", "pool", "gpus", "began", "last_save", "ended", "evicted"
     )
     for cluster, name, gpus, began, last_save, ended, evicted in starts.iterator():
         spent[cluster, name] += gpus * _hours(max(began, since), ended or now)

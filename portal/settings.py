@@ -130,7 +130,7 @@ CACHES = {
 }
 CELERY_BROKER_URL = f"redis+socket://{_socket}"
 # A message only wakes a worker, so no page waits for Redis to come back.
-CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0}
+CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, **_timeouts}
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from gpuportal.schedulers.errors import ClusterError
+from gpuportal.schedulers.errors import ClusterError, LoginRefused
 from gpuportal.schedulers.values import Handle
 from jobs.models import Event, FolderRemoval, Submission
 from jobs.transitions import record
@@ -53,6 +53,8 @@ def _cancel(link: Link) -> None:
     try:
         link.scheduler.cancel([submission.handle for submission in unwanted])
         due = retry_time(3)
+    except LoginRefused:
+        raise
     except ClusterError as error:
         logger.warning("A cancellation will be sent again: %s", error)
         due = retry_time()
@@ -78,6 +80,8 @@ def _remove(link: Link, removal: FolderRemoval) -> None:
         if removal.scheduler_id:
             link.scheduler.cancel([Handle(removal.token, removal.folder, removal.scheduler_id)])
         link.folders.remove(removal.folder)
+    except LoginRefused:
+        raise
     except ClusterError as error:
         logger.warning("The removal of %s will be tried again: %s", removal.folder, error)
         removal.due = timezone.now() + timedelta(seconds=settings.SWEEP_SECONDS)

@@ -8,10 +8,12 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import Q, QuerySet
 
+from gpuportal.schedulers.growth import JOURNAL_BYTES, RESULT_BYTES
 from gpuportal.schedulers.values import Growth
 from jobs import logs, units
-from jobs.models import Submission
+from jobs.models import Event, Submission
 from jobs.states import State
+from jobs.transitions import record
 from workers import journal, outcomes, records, starts
 from workers.link import Link
 
@@ -19,9 +21,9 @@ logger = logging.getLogger(__name__)
 
 # A queued job is followed so that its start shows before the next tick. Those at the queue's head are the likely ones.
 QUEUED_FOLLOWED = 50
-MAX_LINE_BYTES = 1 << 20
+MAX_LINE_BYTES = JOURNAL_BYTES // 2
+MAX_JOURNAL_BYTES = 1 << 30  # over a month of progress, at a line a second
 _PAST_ANY_END = 2**62
-_FOLLOWED = re.compile(r"starts/[0-9]{1,9}/(?:journal-[0-9]{1,9}\.jsonl|log-[0-9]{1,9}\.txt|result\.json)")
 
 
 def follow(link: Link, listed: QuerySet[Submission]) -> bool:
@@ -32,9 +34,8 @@ def follow(link: Link, listed: QuerySet[Submission]) -> bool:
     grown = link.folders.follow({submission.folder: submission.offsets for submission in submissions})
     more = False
     for submission in submissions:
-        growths = [growth for growth in grown.get(submission.folder, []) if _FOLLOWED.fullmatch(growth.path)]
         try:
-            more |= _take_in(link, submission, growths)
+            more |= _take_in(link, submission, grown[submission.folder])
         except (OSError, DatabaseError):
             logger.exception("Could not store the news of job %s.", submission.job_id)
     return more
@@ -43,26 +44,36 @@ def follow(link: Link, listed: QuerySet[Submission]) -> bool:
 def _take_in(link: Link, submission: Submission, growths: Sequence[Growth]) -> bool:
     # Read before the rows are refreshed: only an end that was known before the files were read proves them whole.
     had_ended = submission.ended is not None
-    streams = sorted((growth for growth in growths if _kind(growth) != "result"), key=lambda growth: growth.path)
-    result = next((growth for growth in growths if _kind(growth) == "result"), None)
-    caught_up = all(map(_is_whole, streams))
-    if result and not _is_whole(result) and result.size <= records.MAX_RESULT_BYTES:
-        caught_up = False
+    streams = [growth for growth in growths if _kind(growth) != "result"]
+    results = [growth for growth in growths if _kind(growth) == "result"]
 
+    offsets = dict(submission.offsets)
     if any(map(_usable, streams)):
         with link.changing(submission):
             submission.missing_since = None
             _append(submission, streams)
-    if not caught_up:
-        return True
-    if result:
+    if not all(map(_is_whole, [*streams, *(result for result in results if result.size <= RESULT_BYTES)])):
+        # A file that cannot be read must not be asked for in a tight loop.
+        return bool(submission.offsets != offsets)
+
+    if result := _deciding(submission, results, had_ended):
         with link.changing(submission):
             outcomes.by_result(submission, starts.find_or_open(submission, _start(result)), result.data)
-    elif had_ended and outcomes.is_settled(submission):
+    elif had_ended and outcomes.is_settled(link, submission):
         launcher_log = outcomes.launcher_log(link, submission)
         with link.changing(submission):
             outcomes.by_scheduler(submission, launcher_log)
     return False
+
+
+def _deciding(submission: Submission, results: Sequence[Growth], had_ended: bool) -> Growth | None:
+    """A start on a node that was given up for lost may yet succeed. Its failure says nothing of the next start."""
+    if not results:
+        return None
+    if success := next((result for result in results if records.is_success(result.data)), None):
+        return success
+    superseded = submission.starts.filter(folder__gt=_start(results[-1])).exists()
+    return results[-1] if had_ended or not superseded else None
 
 
 def _append(submission: Submission, streams: Sequence[Growth]) -> None:
@@ -76,13 +87,21 @@ def _append(submission: Submission, streams: Sequence[Growth]) -> None:
         if not (data := _usable(growth)):
             continue
         submission.offsets[growth.path] = growth.offset + len(data)
-        if _kind(growth) == "journal":
-            journal.take_in(submission, _start(growth), data)
-        elif not _append_log(submission, data):
+        if not (_append_journal if _kind(growth) == "journal" else _append_log)(submission, growth, data):
             submission.offsets[growth.path] = _PAST_ANY_END
 
 
-def _append_log(submission: Submission, data: bytes) -> bool:
+def _append_journal(submission: Submission, growth: Growth, data: bytes) -> bool:
+    """Returns whether to go on following it, as `_append_log` does."""
+    if growth.size > MAX_JOURNAL_BYTES:
+        text = f"The journal has grown past {units.size(MAX_JOURNAL_BYTES)}, so progress and checkpoints stop here."
+        record(submission.job, Event.Kind.NOTICE, text)
+        return False
+    journal.take_in(submission, _start(growth), data)
+    return True
+
+
+def _append_log(submission: Submission, growth: Growth, data: bytes) -> bool:
     job = submission.job
     room = max(0, settings.MAX_LOG_BYTES - job.log_size)
     logs.append(job, data[:room])

@@ -1,6 +1,7 @@
 """An account's one connection, together with the lease that allows its use."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from django.conf import settings
 
 from clusters.leases import Lease
 from clusters.models import Account, Cluster
+from gpuportal.schedulers.errors import Refused
 from gpuportal.schedulers.folders import JobFolders
 from gpuportal.schedulers.local import LocalTransport
 from gpuportal.schedulers.registry import SCHEDULERS
@@ -40,7 +42,9 @@ class Address:
     def connect(self) -> Transport:
         if self.transport == Cluster.Transport.LOCAL:
             return LocalTransport()
-        return SshTransport(self.host, self.port, self.username, Path(self.key_file).expanduser(), self.host_key)
+        # Unlike Path's, this leaves an unknown user's ~ alone, and the login then names the missing file.
+        key_file = Path(os.path.expanduser(self.key_file))  # noqa: PTH111
+        return SshTransport(self.host, self.port, self.username, key_file, self.host_key)
 
 
 class Link:
@@ -54,6 +58,12 @@ class Link:
 
     def close(self) -> None:
         self._transport.close()
+
+    def sees(self, submission: Submission) -> bool:
+        """Whether its job folder can be read just now."""
+        with contextlib.suppress(Refused):
+            return self.folders.read(submission.folder, "spec.json", 1) is not None
+        return False
 
     @contextlib.contextmanager
     def changing(self, submission: Submission) -> Iterator[Job]:

@@ -64,8 +64,11 @@ class AccountLoop(threading.Thread):
             return
         link = self._connect(account)
         if time.monotonic() >= self._rest_until:
+            if self._problems.pop("login", None):
+                self._sample.hurry()
             self._start_side_work(link, account)
             self._watch(link, account)
+        if time.monotonic() >= self._rest_until:
             self._start_transfers(link)
         self._report(account, next(iter(self._problems.copy().values()), ""))
 
@@ -75,6 +78,7 @@ class AccountLoop(threading.Thread):
             return self._link
         if self._link:
             self._link.close()
+            self._link = None
         self._link, self._rest_until = Link(self.lease, address), 0
         self._sample.hurry()
         return self._link
@@ -141,10 +145,11 @@ class AccountLoop(threading.Thread):
         """A failed call is a state of the connection, never of a job. It stands until the same kind of call works."""
         try:
             yield
+        except LoginRefused as error:  # sites lock an account that keeps trying
+            self._problems["login"] = str(error)
+            self._rest_until = time.monotonic() + settings.LOGIN_RETRY_SECONDS
         except ClusterError as error:
             self._problems[name] = str(error)
-            if isinstance(error, LoginRefused):  # sites lock an account that keeps trying
-                self._rest_until = time.monotonic() + settings.LOGIN_RETRY_SECONDS
         else:
             self._problems.pop(name, None)
             if name in ("follow", "query", "sample"):

@@ -46,13 +46,15 @@ def by_result(submission: Submission, start: Start, data: bytes) -> None:
         _decide(submission, State.SUCCEEDED, "")
 
 
-def is_settled(submission: Submission) -> bool:
-    """After the exit codes of a runner that wrote a result, a shared file system may be slow to show it."""
+def is_settled(link: Link, submission: Submission) -> bool:
+    """Whether the lack of a result can be believed. A shared file system can be slow to show one, or be away."""
     assert submission.ended
+    if submission.unwanted:
+        return True
     promised = submission.end_cause == Cause.EXITED.value and submission.exit_code in (0, 1)
-    if promised and not submission.unwanted and submission.starts.exists():
-        return older_than(submission.ended, settings.RESULT_SETTLE_SECONDS)
-    return True
+    if promised and not older_than(submission.ended, settings.RESULT_SETTLE_SECONDS):
+        return False
+    return older_than(submission.ended, settings.MISSING_SECONDS) or link.sees(submission)
 
 
 def launcher_log(link: Link, submission: Submission) -> bytes:

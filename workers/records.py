@@ -3,13 +3,13 @@
 import json
 import math
 import re
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from gpuportal.schedulers.archive import is_confined
 
-MAX_RESULT_BYTES = 1 << 16
 MAX_MANIFEST_BYTES = 4 << 20
 MANIFEST = "manifest.json"
 Fields = dict[str, Any]
@@ -50,8 +50,9 @@ def number(value: object) -> float | None:
 
 
 def moment(value: object) -> datetime | None:
+    """Never in the future, whatever the node's clock says."""
     seconds = number(value)
-    return datetime.fromtimestamp(seconds, UTC) if seconds is not None and 0 < seconds < 2**33 else None
+    return datetime.fromtimestamp(min(seconds, time.time()), UTC) if seconds is not None and seconds > 0 else None
 
 
 def items(value: object, most: int) -> list[tuple[str, object]]:
@@ -75,6 +76,14 @@ def result(data: bytes) -> Result:
         raise Unreadable("it has no exit code")
     model = None if found.get("model") is None else _checksum(found["model"])
     return Result(moment(found.get("time")), exit_code, text(found.get("error"), 2000), model)
+
+
+def is_success(data: bytes) -> bool:
+    try:
+        found = result(data)
+    except Unreadable:
+        return False
+    return found.exit_code == 0 and not found.error and found.model is not None
 
 
 def manifest(data: bytes) -> dict[str, Checksum]:

@@ -12,11 +12,14 @@ from jobs.transitions import record
 def find_or_open(submission: Submission, folder: str, time: datetime | None = None) -> Start:
     if start := submission.starts.filter(folder=folder).first():
         return start
-    job, time = submission.job, time or timezone.now()
+    job = submission.job
+    time = max(time or timezone.now(), job.created)
     evict_all(submission)
     job.start_count += 1
     return submission.starts.create(
         job=job,
+        owner_id=job.owner_id,
+        cluster_id=submission.account.cluster_id,
         number=job.start_count,
         folder=folder,
         pool=job.pools[0] if len(job.pools) == 1 else "",

@@ -39,8 +39,15 @@ def _is_news(submission: Submission, status: Status) -> bool:
     if status.phase is Phase.UNKNOWN:
         return False
     if job.outcome:
-        return status.phase is not Phase.RUNNING and not submission.unwanted
+        return _lingers(job, status) and not submission.unwanted
     return (job.state, job.reason) != (_STATES[status.phase], _reason(job, status))
+
+
+def _lingers(job: Job, status: Status) -> bool:
+    """Whether a job that has its result is staying on the cluster, rather than just leaving it."""
+    if status.phase is Phase.RUNNING:
+        return job.finished is not None and older_than(job.finished, settings.RESULT_SETTLE_SECONDS)
+    return status.phase in (Phase.QUEUED, Phase.HELD)
 
 
 def _is_gone(submission: Submission) -> bool:
@@ -59,8 +66,8 @@ def _apply(job: Job, submission: Submission, status: Status) -> None:
         submission.missing_since, job.reason = timezone.now(), _MISSING
     else:
         submission.missing_since = None
-        if job.outcome:  # it has its result, and must not wait in the queue for ever
-            submission.unwanted |= status.phase in (Phase.QUEUED, Phase.HELD)
+        if job.outcome:
+            submission.unwanted |= _lingers(job, status)
         elif status.phase in _STATES:
             _mirror(job, submission, status)
 

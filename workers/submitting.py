@@ -29,13 +29,23 @@ def due(link: Link) -> QuerySet[Submission]:
 
 
 def submit_due(link: Link) -> bool:
-    batch = list(due(link).select_related("job")[:BATCH])
+    batch = list(due(link).select_related("job").order_by("due", "id")[:BATCH])
     # Whatever goes wrong below, these are not tried again at once.
     with link.lease.held():
         Submission.objects.filter(pk__in=[submission.pk for submission in batch]).update(due=retry_time())
-    ready = [submission for submission in batch if _prepare(link, submission)]
+    ready: list[Submission] = []
+    doubt: Exception | None = None
+    for submission in batch:
+        try:
+            if _prepare(link, submission):
+                ready.append(submission)
+        except (ClusterError, OSError) as error:
+            # The fault may be the cluster's, so stop here. It may be this job's, so the others go first next time.
+            with link.changing(submission):
+                submission.due = retry_time(1)
+            doubt = error
+            break
     outcomes = link.scheduler.submit([submission.request for submission in ready])
-    doubt: ClusterError | None = None
     for submission, outcome in zip(ready, outcomes, strict=True):
         if isinstance(outcome, Handle):
             _accept(link, submission, outcome)

@@ -1,13 +1,15 @@
 """Copy an artifact's files from the job folder."""
 
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from gpuportal.schedulers.errors import Refused, Unreachable
+from gpuportal.schedulers.errors import ClusterError, LoginRefused, Refused
 from jobs import hints
 from jobs.models import Artifact
 from workers import records, staging
 from workers.link import Link
+from workers.pacing import older_than
 
 
 def due(link: Link) -> QuerySet[Artifact]:
@@ -21,13 +23,15 @@ def fetch(link: Link, artifact_id: int) -> bool:
         if artifact is None:
             return False
         try:
-            _copy(link, artifact)
-        except (Refused, staging.Damaged) as error:
+            _copy_or_wait(link, artifact)
+        except staging.Damaged as error:
             with link.changing(artifact.submission) as job:
                 staging.reject(job, artifact, str(error))
-        except (Unreachable, OSError) as error:
+        except (ClusterError, OSError) as error:
             with link.changing(artifact.submission):
                 staging.postpone(artifact, f"The transfer broke off, and will go on: {error}")
+            if isinstance(error, LoginRefused):
+                raise
         else:
             with link.changing(artifact.submission):
                 artifact.stage, artifact.problem = Artifact.Stage.FETCHED, ""
@@ -37,12 +41,24 @@ def fetch(link: Link, artifact_id: int) -> bool:
     return True
 
 
+def _copy_or_wait(link: Link, artifact: Artifact) -> None:
+    """A file that is not there may be on a file system that is away. A model is always given that long to show."""
+    try:
+        _copy(link, artifact)
+    except Refused as error:
+        artifact.missing_since = artifact.missing_since or timezone.now()
+        patient = artifact.kind == Artifact.Kind.MODEL or not link.sees(artifact.submission)
+        if patient and not older_than(artifact.missing_since, settings.MISSING_SECONDS):
+            raise
+        raise staging.Damaged(str(error)) from None
+
+
 def _copy(link: Link, artifact: Artifact) -> None:
     folder = artifact.submission.folder
     if artifact.kind == Artifact.Kind.CHECKPOINT:
         manifest = link.folders.read(folder, f"{artifact.source}/{records.MANIFEST}", records.MAX_MANIFEST_BYTES)
         if manifest is None:
-            raise staging.Damaged("It is missing from the job folder.")
+            raise Refused("It is missing from the job folder.")
         (artifact.staging / records.MANIFEST).write_bytes(manifest)
     for part in staging.parts(artifact):
         link.folders.fetch(folder, part.source, part.file, part.checksum.size)

@@ -35,7 +35,10 @@ class Account(models.Model):
 
     class Meta:
         ordering = ["id"]
-        constraints = [models.UniqueConstraint(fields=["cluster", "owner"], name="one_account_each")]
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "owner"], name="one_account_each"),
+            models.UniqueConstraint(fields=["cluster"], condition=models.Q(owner=None), name="one_shared_account"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.username or 'local'} on {self.cluster}"

@@ -9,7 +9,8 @@ Offsets = Mapping[str, Mapping[str, int]]
 
 FILES_PER_KIND = 2000  # in one job folder, so that no job can make the answer too long for the others
 RESULT_BYTES = 64 << 10
-JOURNAL_SHARE_BYTES = 256 << 10  # the least: a reader can do nothing with a part of a line
+# Of one journal at a time: enough for whole lines, and little enough to leave room for logs and be stored quickly.
+JOURNAL_BYTES = 256 << 10
 
 _PATH = r"starts/[0-9]{1,9}/(?:journal-[0-9]{1,9}\.jsonl|log-[0-9]{1,9}\.txt|result\.json)"
 _HEADER = re.compile(rf"(\d{{1,18}}) (\S+)/({_PATH})\n".encode())
@@ -89,7 +90,7 @@ def script(offsets: Offsets, budget: int, marker: str) -> str:
         folders='{" ".join(offsets)}' known='{known}' last=
         budget={budget:d} marker={marker} most={FILES_PER_KIND}
         send {RESULT_BYTES} {RESULT_BYTES} "$(grown result.json)"
-        send {JOURNAL_SHARE_BYTES} $budget "$(grown 'journal-*.jsonl' journal- .jsonl)"
+        send {JOURNAL_BYTES} {JOURNAL_BYTES} "$(grown 'journal-*.jsonl' journal- .jsonl)"
         send 0 $budget "$(grown 'log-*.txt' log- .txt)"
         exit 0
     """

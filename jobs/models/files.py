@@ -65,6 +65,7 @@ class Artifact(models.Model):
     stage = models.CharField(max_length=16, default=Stage.PENDING, db_index=True)
     due = models.DateTimeField(default=timezone.now)
     failures = models.PositiveIntegerField(default=0)
+    missing_since = models.DateTimeField(null=True)
     problem = models.TextField(blank=True)
     file = models.FileField(max_length=255, blank=True)
 

@@ -1,15 +1,19 @@
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from clusters.models import Cluster
 from jobs.models.job import Job
 from jobs.models.submission import Submission
 
 
 class Start(models.Model):
-    """One execution on a node. Its times are by the node's clock."""
+    """One execution on a node, timed by the node's clock. It outlives its job, since its GPU-hours were spent."""
 
-    job = models.ForeignKey(Job, models.CASCADE, related_name="starts")
-    submission = models.ForeignKey(Submission, models.CASCADE, related_name="starts")
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="starts")
+    submission = models.ForeignKey(Submission, models.SET_NULL, null=True, related_name="starts")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="starts")
+    cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="starts")
     number = models.PositiveIntegerField(help_text="Among the job's starts, from 1.")
     folder = models.CharField(max_length=32, help_text="Within the job folder.")
 

@@ -28,6 +28,7 @@ class Run:
         job.submissions.update(attempted=True, scheduler_id="1")
         Job.objects.update(state=State.QUEUED)
         self.folder = Path(job.submissions.get().folder)
+        self.write("spec.json", {})
         self.link = Link(leases.acquire(job.account_id), Address.of(job.account))
 
     @property
@@ -67,7 +68,7 @@ class Run:
         self.write(f"starts/{start:04d}/result.json", result | fields)
 
     def follow(self):
-        for _ in range(20):
+        for _ in range(50):
             if not following.follow(self.link, Submission.objects.filter(closed=False)):
                 return self.job
         raise AssertionError("The folder was never caught up with.")

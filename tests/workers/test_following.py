@@ -1,13 +1,18 @@
 import itertools
+import os
 import time
+from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
 from clusters import leases
-from gpuportal.schedulers.values import Phase, Status
-from jobs import series, usage
+from gpuportal.schedulers.values import Growth, Phase, Status
+from jobs import actions, series, usage
+from jobs.models import Job, Submission
+from workers import following
 
 
 def test_progress_and_time_left(run):
@@ -104,13 +109,43 @@ def test_a_worker_without_its_lease_stores_nothing(run):
     assert run.log == b""
 
 
-def test_gpu_hours_are_lost_between_the_last_save_and_an_eviction(run):
+def test_gpu_hours_outlive_their_job_and_are_lost_between_a_save_and_an_eviction(run):
     began = time.time() - 10 * 3600
+    Job.objects.update(created=F("created") - timedelta(hours=11))
     run.say("start", time=began, pool="normal")
     run.say("checkpoint", time=began + 2 * 3600, name="000001-0001", epoch=1, position=1)
     run.say("interrupted", time=began + 3 * 3600)
     run.say("start", 2, time=began + 4 * 3600, pool="normal")
     run.finish(2, time=began + 8 * 3600)
-    run.follow()
+    actions.delete(run.sync().pk)
     hours = {row.pool.name: (row.gpu_hours, row.lost_gpu_hours) for row in usage.report() if row.gpu_hours}
     assert hours == {"normal": pytest.approx((7, 1))}
+
+
+def test_a_wrong_clock_makes_no_gpu_hours(run):
+    run.say("start", time=1, pool="normal")
+    run.finish(time=8e9)
+    run.follow()
+    assert 0 < sum(row.gpu_hours for row in usage.report()) < 0.1
+
+
+def test_a_backlog_is_taken_in_parts(run):
+    for epoch in range(1, 5001):
+        run.say("epoch", epoch=epoch, metrics={"loss": 1})
+    assert following.follow(run.link, Submission.objects.all())
+    assert 0 < run.job.epoch < 5000
+    assert len(series.read(run.follow())["loss"]) == 5000
+
+
+def test_an_endless_journal_is_given_up(run):
+    run.say("start")
+    os.truncate(run.folder / "starts/0001/journal-0.jsonl", 2**40)
+    run.print(b"text")
+    run.finish()
+    assert (run.sync().state, run.log) == ("succeeded", b"text")
+    assert "journal has grown past 1 GB" in run.events("notice")[0]
+
+
+def test_a_file_that_gives_no_data_is_not_asked_for_again_at_once(run):
+    run.link.folders.follow = lambda offsets: {str(run.folder): [Growth("starts/0001/log-0.txt", 0, 9, b"")]}
+    assert not following.follow(run.link, Submission.objects.all())

@@ -18,7 +18,6 @@ def test_success_waits_for_the_model(run):
         ({"error": "The checkpoint does not fit."}, "does not fit"),
         ({"model": None}, "left no model.tar.gz"),
         ({"model": {"size": 5, "sha256": "0" * 64}}, "does not match its checksum"),
-        ({"model": {"size": 6, "sha256": "0" * 64}}, "less than its 6 bytes"),
         ({"model": {"size": 2**60, "sha256": "0" * 64}}, "larger than the 100 GB"),
         ({"exit_code": False}, "no exit code"),
         ({"format": 2}, "format is not known"),
@@ -62,10 +61,8 @@ def test_without_a_result_the_schedulers_word_decides(run, settings, status, sta
 
 @pytest.mark.parametrize("status", [Status(Phase.ENDED, Cause.EXITED, exit_code=0), Status(Phase.MISSING)])
 def test_a_result_that_shows_late_still_counts(run, status):
-    run.say("start")
-    run.follow()
     run.hear(status)
-    assert run.follow().state == "running"
+    assert run.follow().state == "queued"
     run.finish()
     job = run.sync()
     assert (job.state, job.reason) == ("succeeded", "")
@@ -97,3 +94,48 @@ def test_a_finished_job_is_not_left_in_the_queue(run):
     assert run.job.submissions.get().unwanted
     assert run.hear(Status(Phase.ENDED, Cause.CANCELLED)).state == "succeeded"
     assert run.job.submissions.get().closed
+
+
+def test_a_file_system_that_is_away_fails_no_job(run, settings):
+    settings.RESULT_SETTLE_SECONDS = 0
+    away = run.folder.with_name("away")
+    run.checkpoint(1)
+    run.finish()
+    run.folder.rename(away)
+    run.hear(Status(Phase.ENDED, Cause.EXITED, exit_code=0))
+    assert run.follow().state == "queued"
+    away.rename(run.folder)
+    assert run.follow().state == "syncing"
+    run.folder.rename(away)
+    assert run.sync(rounds=5).state == "syncing"
+    away.rename(run.folder)
+    job = run.sync()
+    assert (job.state, job.checkpoint_epoch) == ("succeeded", 1)
+
+
+def test_a_model_that_never_shows_fails_the_job_in_the_end(run, settings):
+    run.finish(model={"size": 6, "sha256": "0" * 64})
+    assert run.sync(rounds=5).state == "syncing"
+    settings.MISSING_SECONDS = 0
+    job = run.sync()
+    assert job.state == "failed"
+    assert "less than its 6 bytes" in job.reason
+
+
+def test_a_superseded_starts_failure_does_not_end_the_job(run):
+    run.say("start", 1)
+    run.say("start", 2)
+    run.finish(1, exit_code=1, model=None)
+    assert run.follow().state == "running"
+    run.finish(2)
+    assert run.sync().state == "succeeded"
+
+
+def test_a_superseded_starts_success_ends_the_job_and_the_other_start(run, settings):
+    run.say("start", 1)
+    run.say("start", 2)
+    run.finish(1)
+    assert run.sync().state == "succeeded"
+    assert not run.hear(Status(Phase.RUNNING)).submissions.get().unwanted
+    settings.RESULT_SETTLE_SECONDS = 0
+    assert run.hear(Status(Phase.RUNNING)).submissions.get().unwanted

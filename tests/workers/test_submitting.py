@@ -1,8 +1,10 @@
 """Submitting once, against the real schedulers, with the worker cut off at the worst moments."""
 
 import subprocess
+from datetime import timedelta
 
 import pytest
+from django.db.models import F
 from django.utils import timezone
 
 from clusters import leases
@@ -111,3 +113,21 @@ def test_an_environment_that_does_not_start_fails_the_job_with_its_output(link, 
     job = watch_until(link, "failed")
     assert "could not be started" in job.reason
     assert (b"no such env" if "setup" in broken else b"/no/such/python") in alice.get(f"jobs/{job.pk}/log").getvalue()
+
+
+@pytest.mark.parametrize("link", ["practice-slurm"], indirect=True)
+def test_a_job_that_cannot_be_staged_holds_up_no_other(link, alice, monkeypatch):
+    jobs = [alice.submit(cluster=link.cluster, gpus=0) for _ in range(3)]
+    stage = link.scheduler.stage
+
+    def stage_but_one(request, files):
+        if request.token == jobs[1].submissions.get().token:
+            raise Unreachable("The transfer stalled.")
+        stage(request, files)
+
+    monkeypatch.setattr(link.scheduler, "stage", stage_but_one)
+    for _ in range(2):
+        Submission.objects.update(due=F("due") - timedelta(hours=1))
+        with pytest.raises(Unreachable):
+            submitting.submit_due(link)
+    assert [job.state for job in Job.objects.order_by("id")] == ["queued", "submitting", "queued"]

@@ -1,0 +1,57 @@
+"""An account's loop, running against the real sshd."""
+
+import paramiko
+import pytest
+
+from clusters import leases
+from clusters.models import Account, Cluster
+from gpuportal.practice.processes import wait_until
+from jobs.models import Job
+from portal.server import practice as rows
+from tests.stack.harness import free_port
+from workers.loop import AccountLoop
+
+pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
+
+
+@pytest.fixture
+def loop(practice, registered, settings):
+    settings.SCAN_SECONDS = settings.RETRY_SECONDS = 0.05
+    rows.register(practice.access)
+    loop = AccountLoop(leases.acquire(Account.objects.get(cluster__name="practice-slurm").pk))
+    yield loop
+    loop.stop()
+    loop.join()
+    wait_until(lambda: not loop._side, 60, "the side threads")
+
+
+def problem():
+    return Account.objects.get(cluster__name="practice-slurm").problem
+
+
+@pytest.mark.parametrize("fault", ["port", "host key", "key file"])
+def test_a_cluster_out_of_reach_is_shown_and_costs_no_job(loop, practice, alice, fault):
+    if fault == "port":
+        Cluster.objects.update(port=free_port())
+    elif fault == "host key":
+        other = paramiko.Ed25519Key.from_private_key_file(str(practice.access.key_file))
+        Cluster.objects.update(host_key=f"ssh-ed25519 {other.get_base64()}")
+    else:
+        Account.objects.update(key_file="~nobody-here/key")
+    job = alice.submit(cluster="practice-slurm", gpus=0)
+    loop.start()
+    wait_until(problem, 30, "the problem to show")
+    assert "No contact with practice-slurm" in alice.page(job.get_absolute_url())
+    assert Job.objects.get().state == "submitting"
+    assert bool(loop._rest_until) == (fault != "port")  # a refused login is not repeated
+
+    rows.register(practice.access)
+    wait_until(lambda: Job.objects.get().state == "syncing" and not problem(), 60, "the job to run")
+
+
+def test_a_loop_ends_when_its_lease_is_lost(loop, alice):
+    leases.revoke_all()
+    job = alice.submit(cluster="practice-slurm")
+    loop.start()
+    wait_until(lambda: not loop.is_alive(), 30, "the loop to end")
+    assert not job.submissions.get().attempted
