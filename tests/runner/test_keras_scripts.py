@@ -65,3 +65,29 @@ def test_a_model_that_needs_the_scripts_code_comes_with_its_weights_and_a_notice
     ).run()
     assert list(start.model_files()) == ["model.keras", "model.weights.h5"]
     assert "the script's own code (Double, a lambda)" in start.notices[0]
+
+
+def test_an_unseeded_split_and_a_best_file_with_a_pattern_survive_an_eviction(make_job):
+    job = make_job(
+        """
+        import os, tempfile, time, keras, tensorflow as tf
+
+        rows = tf.data.Dataset.range(64)
+        fixed, other = (rows.shuffle(64, reshuffle_each_iteration=False) for _ in range(2))
+        orders = [[int(row) for row in data] for data in (fixed, other, rows)]
+        print("SPLIT", orders[0], orders[0] != orders[1] != orders[2])
+
+        folders = [f"runs/[{time.time()}]", tempfile.mkdtemp(dir="..")]
+        os.makedirs(folders[0])
+        never_again = {"save_best_only": True, "monitor": "loss", "mode": "max"}
+        savers = [keras.callbacks.ModelCheckpoint(f + "/best-{epoch:02d}.keras", **never_again) for f in folders]
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(tf.ones((8, 1)), tf.fill((8,), 9.0), epochs=4, callbacks=savers)
+        print("BEST", [os.listdir(folder) for folder in folders])
+        """
+    )
+    first, second = job.evict("Epoch 3/4", checkpoint=2), job.run()
+    assert lines(second.log, "SPLIT") == lines(first.log, "SPLIT")
+    assert lines(second.log, "SPLIT")[0].endswith("True")
+    assert lines(second.log, "BEST") == ["BEST [['best-01.keras'], ['best-01.keras']]"]

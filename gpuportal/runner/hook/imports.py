@@ -31,7 +31,11 @@ def install(exchange: str, seed: int) -> None:
 
         patch.hook_fit(module.Model, exchange, seeding, process)
 
-    actions = {"random": seeding.seed_python, "numpy.random": seeding.seed_numpy}
+    actions = {
+        "random": seeding.seed_python,
+        "numpy.random": seeding.seed_numpy,
+        "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
+    }
     finder = _Finder({**actions, **dict.fromkeys(MODEL_MODULES, hook_keras)}, exchange)
     for name in list(finder.actions):
         if name in sys.modules:  # a .pth file got there first

@@ -42,6 +42,24 @@ class Seeding:
             self._replace_entropy(sys.modules[module.SeedSequence.__module__])
             self._track_generators(module)
 
+    def seed_fixed_shuffles(self, module: ModuleType) -> None:
+        """A `tf.data` shuffle that keeps its order is how scripts split data, so every start must get that order."""
+        import functools
+        import itertools
+
+        original, calls = module.DatasetV2.shuffle, itertools.count(1)
+        context = sys.modules["tensorflow.python.eager.context"]
+
+        @functools.wraps(original)
+        def shuffle(dataset: Any, buffer_size: Any, seed: Any = None, *args: Any, **kwargs: Any) -> Any:
+            is_fixed = (args[0] if args else kwargs.get("reshuffle_each_iteration")) is False
+            unseeded = seed is None and context.global_seed() is None
+            if is_fixed and unseeded and context.executing_eagerly() and self._is_owner():
+                seed = (self._seed + 1_000_003 * next(calls)) % 2**31
+            return original(dataset, buffer_size, seed, *args, **kwargs)
+
+        module.DatasetV2.shuffle = shuffle
+
     def state(self) -> dict[str, Any]:
         return {
             "python": self._python.getstate() if self._python else None,
