@@ -17,7 +17,7 @@ class _Meaning:
 def explain(job: Job, cause: Cause | None, said: str, held: bool = False) -> str:
     quoted = f" The scheduler says: {said.rstrip('.')}." if said else ""
     if meaning := _meaning(job, cause):
-        return f"{meaning.happened} {meaning.advice}{quoted}"
+        return f"{meaning.happened} {meaning.advice}{' Then cancel this one.' if held else ''}{quoted}"
     if held:
         return f"The scheduler holds this job until someone releases it on the cluster, or you cancel it.{quoted}"
     return f"The job ended without a result.{quoted}"

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.conf import settings
 
-from jobs import series, units
+from jobs import series
 from jobs.models import Artifact, Event, Submission
 from jobs.states import State
 from jobs.transitions import move, record
@@ -119,8 +119,7 @@ class _Reader:
     def _checkpoint(self, fields: Fields) -> None:
         if artifact := self._artifact(fields):
             self.start.last_save = self.time
-            line = f"Checkpoint saved at epoch {artifact.epoch} ({units.size(artifact.size)})."
-            record(self.job, Event.Kind.CHECKPOINT, line, self.time)
+            record(self.job, Event.Kind.CHECKPOINT, f"Checkpoint saved at epoch {artifact.epoch}.", self.time)
 
     def _resumed(self, fields: Fields) -> None:
         # A start can be killed between saving a checkpoint and saying so. Then this is the first word of it.

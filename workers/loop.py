@@ -34,6 +34,7 @@ class AccountLoop(threading.Thread):
         self._stopping = False
         self._side: dict[str, threading.Thread] = {}
         self._follow, self._tick, self._sample = Every(), Every(), Every()
+        self._pools: list[tuple[int, str, str]] = []
         self._rest_until = 0.0
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
@@ -115,6 +116,10 @@ class AccountLoop(threading.Thread):
             self._problems.pop("submit", None)
         if control.anything_due(link):
             self._aside("control", lambda: control.send_due(link))
+        pools = list(account.cluster.pools.values_list("pk", "constraint", "partition"))
+        if pools != self._pools and "sample" not in self._side:
+            self._pools = pools
+            self._sample.hurry()
         interval = settings.RETRY_SECONDS if "sample" in self._problems else account.cluster.sample_seconds
         if self._sample.due(interval) and sampling.falls_to(account):
             self._aside("sample", lambda: sampling.sample(link, account.cluster))

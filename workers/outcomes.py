@@ -108,5 +108,8 @@ def _describe_exit(job: Job, exit_code: int) -> str:
         hint = " That often means too little memory." if killed == signal.SIGKILL else ""
         return f"The script was ended by {killed.name} (exit code {exit_code}).{hint}"
     tail = logs.view(job, max(0, job.log_size - 8192))
-    raised = _EXCEPTION.findall(tail.lines + tail.pending)
+    text = (tail.lines + tail.pending).strip()
+    raised = _EXCEPTION.findall(text)
+    if text and not raised:
+        return f"The script exited with code {exit_code}. Its last line: {text.splitlines()[-1][:500]}"
     return f"The script exited with code {exit_code}" + (f": {records.text(raised[-1], 500)}" if raised else ".")

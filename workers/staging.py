@@ -39,8 +39,13 @@ def claimed(artifact_id: int, stage: Artifact.Stage) -> Iterator[Artifact | None
     if (artifact := at_stage.first()) is None:
         yield None
         return
-    artifact.staging.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (artifact.staging / "lock").open("ab") as lock:
+    try:
+        artifact.staging.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (artifact.staging / "lock").open("ab")
+    except (FileNotFoundError, FileExistsError):  # another thread has just finished it, and is clearing up
+        yield None
+        return
+    with lock:
         yield at_stage.first() if try_lock(lock) else None
         if not Artifact.objects.filter(pk=artifact_id, stage__in=Artifact.UNDER_WAY).exists():
             shutil.rmtree(artifact.staging, ignore_errors=True)

@@ -102,7 +102,7 @@ def _files(link: Link, job: Job) -> dict[str, bytes | Path]:
 def _accept(link: Link, submission: Submission, handle: Handle) -> None:
     with link.changing(submission) as job:
         submission.scheduler_id, submission.due = handle.id, timezone.now()
-        move(job, State.QUEUED, f"Submitted to {job.cluster} as {handle.id}.")
+        move(job, State.QUEUED, f"Submitted as {job.cluster.get_scheduler_display()} job {handle.id}.")
 
 
 def _give_up(link: Link, submission: Submission, reason: str) -> None:

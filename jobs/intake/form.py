@@ -24,7 +24,11 @@ def _count(label: str, least: int, most: int) -> forms.IntegerField:
         "min_value": f"{label} must be at least {least}.",
         "max_value": f"{label} can be at most {most:,}.",
     }
-    return forms.IntegerField(label=label, min_value=least, max_value=most, required=False, error_messages=messages)
+    # A browser's number field would silently turn "16GB" into 16.
+    widget = forms.TextInput({"inputmode": "numeric"})
+    return forms.IntegerField(
+        label=label, min_value=least, max_value=most, required=False, error_messages=messages, widget=widget
+    )
 
 
 def _text(label: str, longest: int, **options: Any) -> forms.CharField:
@@ -58,6 +62,7 @@ class JobForm(forms.Form):
     checkpoint_epochs = _count("Epochs between checkpoints", 1, 10**9)
     checkpoint_minutes = forms.FloatField(
         label="Minutes between checkpoints",
+        widget=forms.TextInput({"inputmode": "decimal"}),
         required=False,
         error_messages={"invalid": "Minutes between checkpoints must be a number."},
     )
@@ -121,6 +126,8 @@ class JobForm(forms.Form):
         warnings = [*self.attachments.warnings, *placed.warnings]
         if not epochs and minutes and resources.minutes and minutes >= resources.minutes:
             warnings.append("The time limit comes before the first checkpoint. Shorten the interval.")
+        if resources.memory_mb <= 500:
+            warnings.append(f"{resources.memory_mb} MB of memory is too little for TensorFlow. 1 GB is 1,024 MB.")
         self.draft = Draft(
             owner_id=self.user.pk,
             name=self.cleaned_data["name"],

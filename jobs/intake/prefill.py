@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from django.conf import settings
 from django.http import QueryDict
 
+from clusters.models import Cluster
 from jobs.intake import uploads
 from jobs.intake.form import DEFAULTS
 from jobs.intake.uploads import Upload
@@ -19,8 +20,18 @@ def blank() -> QueryDict:
 
 
 def example(user_id: int) -> QueryDict:
+    """On a practice cluster if there is one, since its environment is known to have what the example imports."""
     script = uploads.keep(Upload.of(EXAMPLE, (settings.EXAMPLES / EXAMPLE).read_bytes()), user_id)
-    return _fields({**DEFAULTS, "kept_script": script.ticket, "arguments": "--epochs 20", "checkpoint_epochs": 5})
+    cluster = Cluster.objects.filter(practice=True, enabled=True).first()
+    return _fields(
+        {
+            **DEFAULTS,
+            "cluster": cluster,
+            "kept_script": script.ticket,
+            "arguments": "--epochs 20",
+            "checkpoint_epochs": 5,
+        }
+    )
 
 
 def like(job: Job, changes: QueryDict | None = None) -> QueryDict:

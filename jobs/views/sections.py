@@ -9,11 +9,10 @@ from django.utils.safestring import SafeString, mark_safe
 
 from jobs import series
 from jobs.models import Artifact, Job
-from jobs.states import State
+from jobs.views import timeline
 
 NAMES = ("heading", "actions", "status", "downloads", "timeline", "where", "provenance")
 FRAMEWORKS = ("jax", "keras", "tensorflow", "tensorflow-cpu", "tensorflow_cpu", "torch")
-SHOWN_EVENTS = 40
 SHOWN_ARTIFACTS = 8
 
 
@@ -41,8 +40,7 @@ def stamp(job: Job) -> str:
 
 
 def render(job: Job, everything: bool) -> Sections:
-    # A start's own line says more than "running" does, and syncing usually takes a moment.
-    events = job.events.exclude(state__in=[State.RUNNING, State.SYNCING]).reverse()
+    events, more_events = timeline.lines(job, everything)
     artifacts = job.artifacts.all()
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
@@ -56,9 +54,9 @@ def render(job: Job, everything: bool) -> Sections:
         "start": start,
         "inputs": job.inputs.select_related("blob"),
         "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
-        "events": list(events if everything else events[:SHOWN_EVENTS])[::-1],
+        "events": events,
         "artifacts": artifacts if everything else artifacts[:SHOWN_ARTIFACTS],
-        "more_events": 0 if everything else max(0, events.count() - SHOWN_EVENTS),
+        "more_events": more_events,
         "more_artifacts": 0 if everything else max(0, artifacts.count() - SHOWN_ARTIFACTS),
     }
     html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}

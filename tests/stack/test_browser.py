@@ -53,6 +53,8 @@ def test_the_main_job(page, cluster, tmp_path):
     expect(page.locator("h1")).to_contain_text("succeeded", **TRAINING)
 
     expect(status).to_contain_text("Epoch 20 of 20")
+    expect(page.locator("#log")).to_contain_text("Test accuracy")
+    page.reload()
     expect(page.locator("#downloads li")).to_contain_text(["model.tar.gz", *(f"epoch {n}" for n in (20, 15, 10, 5))])
     expect(page.locator("#charts figure").first).to_contain_text(re.compile(r"epoch20loss0\.\d+val_loss0\.\d+"))
     expect(page.locator("#charts canvas")).to_have_count(2)
@@ -127,3 +129,17 @@ def test_a_running_job_shows_in_the_list_and_the_usage_and_can_be_cancelled(page
     expect(page.locator("#log")).to_have_text("awake")
     press(page, "Cancel")
     expect(page.locator("h1")).to_contain_text("cancelled", **TRAINING)
+
+
+def test_going_back_shows_a_form_that_agrees_with_its_preview(page):
+    page.goto("/jobs/new")
+    page.get_by_label("Cluster").select_option("practice-slurm")
+    page.get_by_label("preempt").check()
+    page.get_by_label("Memory (MB)").fill("16GB")
+    expect(page.locator("#preview")).to_contain_text("no unit")
+    page.get_by_label("Memory (MB)").fill("999")
+    page.get_by_role("link", name="Jobs").click()
+    page.go_back()
+    expect(page.locator("#preview")).to_contain_text("request_memory = 999")
+    expect(page.get_by_label("Cluster")).to_have_value("practice-htcondor")
+    expect(page.get_by_label("Backfill")).not_to_be_checked()

@@ -1,9 +1,11 @@
 """Jobs through the API, on both real schedulers."""
 
 import hashlib
+import io
 import json
 import shlex
 
+import numpy
 import pytest
 
 from gpuportal.practice.processes import wait_until
@@ -66,7 +68,9 @@ model.fit(numpy.ones((8, 2)), numpy.ones(8), epochs=9, callbacks=[Crash()])
     assert [x for x, _ in api.get(f"jobs/{job_id}/metrics").json()["loss"]] == [1, 2, 3, 4, 5]
     artifacts = api.get(f"jobs/{job_id}/artifacts").json()
     assert [artifact["epoch"] for artifact in artifacts] == [4, 2]
-    assert "000004-0001/manifest.json" in unpack(api.get(f"jobs/{job_id}/artifacts/{artifacts[0]['name']}").content)
+    files = unpack(api.get(f"jobs/{job_id}/artifacts/{artifacts[0]['name']}").content)
+    with numpy.load(io.BytesIO(files["000004-0001/weights.npz"])) as saved:
+        assert [saved[name].shape for name in saved.files] == [(2, 1), (1,)]
 
 
 @both

@@ -149,3 +149,15 @@ def test_an_endless_journal_is_given_up(run):
 def test_a_file_that_gives_no_data_is_not_asked_for_again_at_once(run):
     run.link.folders.follow = lambda offsets: {str(run.folder): [Growth("starts/0001/log-0.txt", 0, 9, b"")]}
     assert not following.follow(run.link, Submission.objects.all())
+
+
+def test_many_checkpoints_do_not_hide_an_eviction(run, alice):
+    run.say("start")
+    run.say("interrupted")
+    for epoch in range(1, 101):
+        run.say("checkpoint", 2, name=f"{epoch}-2", epoch=epoch, position=epoch)
+    address = run.follow().get_absolute_url()
+    page = alice.page(address)
+    assert "Start 1 was evicted" in page
+    assert "98 more checkpoints" in page
+    assert alice.page(f"{address}?all").count("Checkpoint saved") == 100

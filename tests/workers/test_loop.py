@@ -55,3 +55,13 @@ def test_a_loop_ends_when_its_lease_is_lost(loop, alice):
     loop.start()
     wait_until(lambda: not loop.is_alive(), 30, "the loop to end")
     assert not job.submissions.get().attempted
+
+
+def test_a_new_pool_is_counted_at_once(loop):
+    Cluster.objects.update(sample_seconds=3600)
+    cluster = Cluster.objects.get(name="practice-slurm")
+    loop.start()
+    wait_until(cluster.pools.get(name="preempt").samples.exists, 30, "the first count")
+    pool = cluster.pools.create(name="again", partition="normal")
+    wait_until(pool.samples.exists, 30, "the new pool's count")
+    assert pool.samples.first().gpus == 4

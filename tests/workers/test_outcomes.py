@@ -139,3 +139,9 @@ def test_a_superseded_starts_success_ends_the_job_and_the_other_start(run, setti
     assert not run.hear(Status(Phase.RUNNING)).submissions.get().unwanted
     settings.RESULT_SETTLE_SECONDS = 0
     assert run.hear(Status(Phase.RUNNING)).submissions.get().unwanted
+
+
+def test_a_failure_without_a_traceback_quotes_the_last_line(run):
+    run.print(b"loading\nno data found\n\n")
+    run.finish(exit_code=2, model=None)
+    assert run.follow().reason == "The script exited with code 2. Its last line: no data found"

@@ -27,11 +27,7 @@ export class Charts {
       data: uPlot.join(lines.map(({ points }) => [points.map((point) => point[0]), points.map((point) => point[1])])),
     }));
     if (charts.length !== this.plots.size || !charts.every(({ names }) => this.plots.has(names))) this.build(charts);
-    for (const { names, data } of charts) {
-      const plot = this.plots.get(names);
-      plot.setData(data);
-      plot.setLegend({ idx: data[0].length - 1 });
-    }
+    for (const { names, data } of charts) this.plots.get(names).setData(data);
   }
 
   build(charts) {
@@ -52,6 +48,10 @@ export class Charts {
   }
 }
 
+function showLatest(plot) {
+  if (plot.cursor.idx == null && plot.data[0]?.length) plot.setLegend({ idx: plot.data[0].length - 1 });
+}
+
 function options(names, width) {
   const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false } };
   const wholeSteps = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
@@ -64,7 +64,7 @@ function options(names, width) {
       { ...axis, size: 54, values: (_, ticks) => ticks.map(brief) },
     ],
     // With the pointer elsewhere, the legend shows the latest epoch.
-    cursor: { dataIdx: (plot, _, nearest) => nearest ?? (plot.data[0]?.length ? plot.data[0].length - 1 : null) },
+    hooks: { draw: [showLatest], setCursor: [showLatest] },
     series: [
       { label: "epoch" },
       ...names.map((label) => ({
