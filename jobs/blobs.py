@@ -1,10 +1,6 @@
 """Uploads, stored by their content."""
 
-import contextlib
 import hashlib
-import os
-import shutil
-import tempfile
 from datetime import timedelta
 from typing import IO
 
@@ -12,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from jobs import disk
 from jobs.models import Blob
 
 
@@ -22,15 +19,8 @@ def store(content: IO[bytes]) -> Blob:
         digest.update(chunk)
     # The row comes first: once it is touched, no sweep takes the file.
     blob = touch(Blob(digest.hexdigest(), content.tell()))
-    if not blob.path.exists():
-        blob.path.parent.mkdir(parents=True, exist_ok=True)
-        content.seek(0)
-        with tempfile.NamedTemporaryFile(dir=blob.path.parent) as draft:
-            shutil.copyfileobj(content, draft)
-            draft.flush()
-            os.fsync(draft.fileno())
-            with contextlib.suppress(FileExistsError):
-                blob.path.hardlink_to(draft.name)
+    content.seek(0)
+    disk.write_once(blob.path, content)
     return blob
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpuportal.doctor import terminal
-from jobs import appending
+from jobs import disk
 from jobs.models import Job
 
 WINDOW = 256 * 1024
@@ -21,7 +21,7 @@ class View:
 
 
 def append(job: Job, data: bytes) -> None:
-    appending.append(job.data_folder / "log", job.log_size, data)
+    disk.append(job.data_folder / "log", job.log_size, data)
     job.log_size += len(data)
 
 

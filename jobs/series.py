@@ -1,13 +1,12 @@
 """A job's metrics over its epochs."""
 
-import itertools
 import math
 import struct
 from collections.abc import Mapping, Sequence
 
 from django.conf import settings
 
-from jobs import appending
+from jobs import disk
 from jobs.models import Job, Series
 
 Point = tuple[float, float | None]
@@ -23,7 +22,7 @@ def append(job: Job, points: Mapping[str, Sequence[Point]]) -> None:
             known[name] = job.series.create(name=name)
         series = known[name]
         data = b"".join(_PACKED.pack(x, math.nan if y is None else y) for x, y in new)
-        appending.append(series.path, series.points * _PACKED.size, data)
+        disk.append(series.path, series.points * _PACKED.size, data)
         series.points += len(new)
         series.save()
 
@@ -45,9 +44,7 @@ def thin(points: list[Point], most: int) -> list[Point]:
     width = math.ceil(len(points) / (most // 2))
     kept = {0, len(points) - 1}
     for first in range(0, len(points), width):
-        bucket = [
-            (y, index) for index, (_, y) in zip(itertools.count(first), points[first : first + width]) if y is not None
-        ]
+        bucket = [(y, index) for index, (_, y) in enumerate(points[first : first + width], first) if y is not None]
         kept.update((min(bucket)[1], max(bucket)[1]) if bucket else (first,))
     return [points[index] for index in sorted(kept)]
 

@@ -1,10 +1,11 @@
 """The folder that holds all of a portal's data."""
 
-import contextlib
+import io
 import os
 import secrets
-import tempfile
 from pathlib import Path
+
+from jobs import disk
 
 
 def prepare() -> Path:
@@ -21,12 +22,5 @@ def prepare() -> Path:
 
 def secret_key(home: Path) -> str:
     path = home / "secret-key"
-    if not path.exists():
-        # A link appears whole or not at all, so two first commands at once agree on one key.
-        with tempfile.NamedTemporaryFile("w", dir=home / "tmp") as draft:
-            draft.write(secrets.token_urlsafe(48))
-            draft.flush()
-            os.fsync(draft.fileno())
-            with contextlib.suppress(FileExistsError):
-                path.hardlink_to(draft.name)
+    disk.write_once(path, io.BytesIO(secrets.token_urlsafe(48).encode()))
     return path.read_text().strip()

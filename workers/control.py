@@ -30,16 +30,12 @@ def send_due(link: Link) -> None:
         _remove(link, removal)
 
 
-def _listed(link: Link) -> QuerySet[Submission]:
-    return Submission.objects.filter(account=link.lease.account_id, closed=False, ended=None).exclude(scheduler_id="")
-
-
 def _cancellations(link: Link) -> QuerySet[Submission]:
-    return _listed(link).filter(unwanted=True, due__lte=timezone.now())
+    return link.listed().filter(ended=None, unwanted=True, due__lte=timezone.now())
 
 
 def _interruptions(link: Link) -> QuerySet[Submission]:
-    return _listed(link).filter(unwanted=False).exclude(interruption="")
+    return link.listed().filter(ended=None, unwanted=False).exclude(interruption="")
 
 
 def _removals(link: Link) -> QuerySet[FolderRemoval]:

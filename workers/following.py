@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from gpuportal.schedulers.growth import JOURNAL_BYTES, RESULT_BYTES
 from gpuportal.schedulers.values import Growth
 from jobs import logs, units
-from jobs.models import Event, Submission
+from jobs.models import Event, Job, Submission
 from jobs.states import State
 from jobs.transitions import record
 from workers import journal, outcomes, records, starts
@@ -87,12 +87,13 @@ def _append(submission: Submission, streams: Sequence[Growth]) -> None:
         if not (data := _usable(growth)):
             continue
         submission.offsets[growth.path] = growth.offset + len(data)
-        if not (_append_journal if _kind(growth) == "journal" else _append_log)(submission, growth, data):
+        is_journal = _kind(growth) == "journal"
+        within_limit = _append_journal(submission, growth, data) if is_journal else _append_log(submission.job, data)
+        if not within_limit:
             submission.offsets[growth.path] = _PAST_ANY_END
 
 
 def _append_journal(submission: Submission, growth: Growth, data: bytes) -> bool:
-    """Returns whether to go on following it, as `_append_log` does."""
     if growth.size > MAX_JOURNAL_BYTES:
         text = f"The journal has grown past {units.size(MAX_JOURNAL_BYTES)}, so progress and checkpoints stop here."
         record(submission.job, Event.Kind.NOTICE, text)
@@ -101,8 +102,7 @@ def _append_journal(submission: Submission, growth: Growth, data: bytes) -> bool
     return True
 
 
-def _append_log(submission: Submission, growth: Growth, data: bytes) -> bool:
-    job = submission.job
+def _append_log(job: Job, data: bytes) -> bool:
     room = max(0, settings.MAX_LOG_BYTES - job.log_size)
     logs.append(job, data[:room])
     if len(data) > room:

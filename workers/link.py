@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from clusters.leases import Lease
 from clusters.models import Account, Cluster
@@ -58,6 +59,10 @@ class Link:
 
     def close(self) -> None:
         self._transport.close()
+
+    def listed(self) -> QuerySet[Submission]:
+        """The account's submissions that the scheduler has taken, and that are still watched."""
+        return Submission.objects.filter(account=self.lease.account_id, closed=False).exclude(scheduler_id="")
 
     def sees(self, submission: Submission) -> bool:
         """Whether its job folder can be read just now."""

@@ -9,7 +9,6 @@ from datetime import datetime
 
 from django.conf import settings
 from django.db import close_old_connections, connection
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from clusters.leases import Lease, LeaseLost
@@ -32,7 +31,7 @@ class AccountLoop(threading.Thread):
         self._link: Link | None = None
         self._woken = threading.Event()
         self._stopping = False
-        self._side: dict[str, threading.Thread] = {}
+        self._side: set[str] = set()
         self._follow, self._tick, self._sample = Every(), Every(), Every()
         self._pools: list[tuple[int, str, str]] = []
         self._rest_until = 0.0
@@ -85,7 +84,7 @@ class AccountLoop(threading.Thread):
         return self._link
 
     def _watch(self, link: Link, account: Account) -> None:
-        listed = Submission.objects.filter(account=account, closed=False).exclude(scheduler_id="")
+        listed = link.listed()
         if not listed.exists():
             self._problems.pop("follow", None)
             self._problems.pop("query", None)
@@ -96,16 +95,14 @@ class AccountLoop(threading.Thread):
         interval = settings.FOLLOW_WATCHED_SECONDS if hints.is_watched(account.pk) else settings.FOLLOW_SECONDS
         # Files come before the queue, so that the scheduler's word is always the newer.
         if self._follow.due(0 if ticking else interval - slack):
-            self._follow_files(link, listed)
+            self._look("follow", lambda: following.follow(link, listed))
         if ticking and time.monotonic() >= self._rest_until:
-            with self._calling("query"):
-                if statuses.query(link, listed):
-                    self._follow.hurry()
-                    self.wake()
+            self._look("query", lambda: statuses.query(link, listed))
 
-    def _follow_files(self, link: Link, listed: QuerySet[Submission]) -> None:
-        with self._calling("follow"):
-            if following.follow(link, listed):
+    def _look(self, name: str, call: Callable[[], bool]) -> None:
+        """`call` returns whether the job folders should be read again at once."""
+        with self._calling(name):
+            if call():
                 self._follow.hurry()
                 self.wake()
 
@@ -139,11 +136,11 @@ class AccountLoop(threading.Thread):
                         self.wake()
             finally:
                 connection.close()
-                del self._side[name]
+                self._side.remove(name)
 
         if name not in self._side:
-            self._side[name] = threading.Thread(target=run, name=f"{self.name}-{name}", daemon=True)
-            self._side[name].start()
+            self._side.add(name)
+            threading.Thread(target=run, name=f"{self.name}-{name}", daemon=True).start()
 
     @contextlib.contextmanager
     def _calling(self, name: str) -> Iterator[None]:

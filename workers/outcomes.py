@@ -109,7 +109,7 @@ def _describe_exit(job: Job, exit_code: int) -> str:
         return f"The script was ended by {killed.name} (exit code {exit_code}).{hint}"
     tail = logs.view(job, max(0, job.log_size - 8192))
     text = (tail.lines + tail.pending).strip()
-    raised = _EXCEPTION.findall(text)
-    if text and not raised:
-        return f"The script exited with code {exit_code}. Its last line: {text.splitlines()[-1][:500]}"
-    return f"The script exited with code {exit_code}" + (f": {records.text(raised[-1], 500)}" if raised else ".")
+    exited = f"The script exited with code {exit_code}"
+    if raised := _EXCEPTION.findall(text):
+        return f"{exited}: {records.text(raised[-1], 500)}"
+    return f"{exited}. Its last line: {text.splitlines()[-1][:500]}" if text else f"{exited}."
