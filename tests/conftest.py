@@ -7,12 +7,19 @@ from gpuportal.practice.clusters import Access, PracticeClusters
 from tests.people import Person
 from tests.stack.harness import Portal
 
+# scripts/test runs lanes side by side, since most slow tests wait. Each lane shares its clusters or its portal.
+OWN_LANES = ("runner", "stack", "soak")
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked full")
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(folder if folder in OWN_LANES else "rest"))
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
@@ -60,9 +67,10 @@ def staff(registered):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """A failed test of a running portal shows that portal's logs."""
+    """A failed test of a running portal shows that portal's logs, and leaves no job to hold the next one's GPUs."""
     report = yield
     for value in getattr(item, "funcargs", {}).values() if report.failed else ():
         if isinstance(value, Portal):
             report.sections.append(("portal", value.logs()))
+            value.cancel_all()
     return report

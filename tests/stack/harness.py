@@ -93,6 +93,10 @@ class Portal:
         with contextlib.suppress(requests.ConnectionError):
             return requests.get(f"{self.url}/healthz", timeout=10).status_code == 200
 
+    def cancel_all(self):
+        code = "from jobs import actions\nfor job in Job.objects.all():\n    job.can_cancel and actions.cancel(job.pk)"
+        self.command("manage", "shell", "-c", code)
+
     def client(self, name, *options):
         made = self.command("token", name, *options)
         assert re.fullmatch(r"\w+\n", made.stdout), made.stderr

@@ -125,6 +125,7 @@ def test_a_running_job_shows_in_the_list_and_the_usage_and_can_be_cancelled(page
     page.set_viewport_size({"width": 375, "height": 700})
     for path in ("/usage", "/jobs/new", "/jobs", None):
         page.goto(path) if path else page.get_by_role("link", name="sleeper.py").click()
+        page.wait_for_load_state()  # a click returns before the style sheets have come
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
     expect(page.locator("#log")).to_have_text("awake")
     press(page, "Cancel")
