@@ -10,7 +10,7 @@ from typing import ClassVar, TypeVar
 
 from gpuportal.schedulers import launcher, receipts
 from gpuportal.schedulers.archive import Archive
-from gpuportal.schedulers.errors import ClusterError, Refused, Unreachable
+from gpuportal.schedulers.errors import ClusterError, NoRoom, Refused, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import check_handle, check_request
 from gpuportal.schedulers.transport import Transport
@@ -24,7 +24,9 @@ Listing = dict[tuple[str, str], Status]
 SUBMITS_PER_CALL = 20
 JOBS_PER_COMMAND = 500
 TAIL_BYTES = 8192
-EMPTY_FOLDERS = ("inputs", "starts", "checkpoints", "incoming")
+EMPTY_FOLDERS = ("inputs", "starts", "checkpoints", "incoming", "keep", "origin", "requests", "replies", "work")
+
+_FULL = re.compile(r"(?i)no space left|quota exceeded")
 
 
 class Scheduler(ABC):
@@ -60,13 +62,16 @@ class Scheduler(ABC):
             launcher.NAME: launcher.script(request, self.access).encode(),
         }
         archive = Archive({**files, **own}, executable=[launcher.NAME])
-        script = (
-            f"mkdir -p -m 700 {request.folder} && cd -P -- {request.folder} && tar -xmof - && "
-            f"mkdir -p {' '.join(EMPTY_FOLDERS)} {receipts.folder(request)}"
-        )
+        # The launcher's log is the last submission's, unless this one has been staged before.
+        script = f"""
+            export LC_ALL=C
+            mkdir -p -m 700 {request.folder} && cd -P -- {request.folder} && tar -xmof - || exit
+            [ -d {receipts.folder(request)} ] || rm -f {launcher.LOG}
+            mkdir -p {" ".join(EMPTY_FOLDERS)} {receipts.folder(request)}
+        """
         reply = self._transport.upload(script, archive, archive.size)
         if reply.code != 0:
-            raise Refused(f"Could not write the job folder {request.folder}: {reply.complaint}")
+            raise _refusal(f"Could not write the job folder {request.folder}", reply)
 
     def submit(self, requests: Sequence[Request]) -> list[Handle | ClusterError]:
         """Submit staged requests, each at most once however often it is passed. The outcomes are in their order."""
@@ -107,6 +112,18 @@ class Scheduler(ABC):
         """Ask for these jobs to end; `query` tells when they have. One that has already ended is left alone."""
         if _checked(handles):
             self._cancel(handles)
+
+    def withdraw(self, handles: Sequence[Handle]) -> None:
+        """End these jobs with a warning and time to save. Call it every few seconds, until `query` says ENDED.
+
+        By then, all that they saved is in their job folders.
+        """
+        if _checked(handles):
+            self._cancel(handles)
+
+    def collect(self, handles: Sequence[Handle], watched: bool) -> None:
+        """Bring what jobs have saved elsewhere into their job folders, and their live progress too if `watched`."""
+        _checked(handles)
 
     def interrupt(self, handle: Handle, hard: bool) -> None:
         """Have a running job evicted and requeued, with no warning if `hard`. Refused if it is not running."""
@@ -168,7 +185,7 @@ class Scheduler(ABC):
         if reply.code == 0 and (job_id := self._read_id(reply.text)):
             return Handle(request.token, request.folder, job_id)
         if reply.code == receipts.NOT_BEGUN:
-            raise Refused(f"Could not use the job folder {request.folder}: {reply.complaint}")
+            raise _refusal(f"Could not use the job folder {request.folder}", reply)
         if self._is_doubtful(reply):
             raise self._failure("The scheduler did not say whether it took the job", reply)
         # Even a command that reports a failure may have been heard.
@@ -180,7 +197,7 @@ class Scheduler(ABC):
                 raise Unreachable("An earlier submit of this job got no answer, and may yet reach the scheduler.")
             return self._conclude(request, self._attempt([request], trace.attempts + 1)[0], trace.attempts + 1)
         self._transport.run(receipts.withdraw(request, attempt))
-        raise Refused(f"The scheduler refused the job: {reply.complaint}")
+        raise _refusal("The scheduler refused the job", reply)
 
     def _trace(self, request: Request) -> receipts.Trace:
         reply = self._transport.run(receipts.inspect(request, self._evidence))
@@ -199,6 +216,11 @@ class Scheduler(ABC):
 
 def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _refusal(what: str, reply: Reply) -> ClusterError:
+    full = _FULL.search((reply.stderr + reply.stdout).decode(errors="replace"))
+    return (NoRoom if full else Refused)(f"{what}: {reply.complaint}")
 
 
 def _checked(handles: Sequence[Handle]) -> Sequence[Handle]:

@@ -15,3 +15,7 @@ class LoginRefused(Unreachable):
 
 class Refused(ClusterError):
     """A definite no. Asking again in the same way will not help."""
+
+
+class NoRoom(ClusterError):
+    """The cluster's disk or quota is full. Nothing was submitted, and the call can be repeated at once."""

@@ -63,18 +63,23 @@ class Cause(enum.Enum):
     MEMORY = "memory"
     DISK = "disk"
     EVICTED = "evicted"  # preempted or on a failed node, and not requeued
+    FAULT = "fault"  # a passing fault of the cluster, such as a failed transfer or launch
     OTHER = "other"
 
 
 @dataclass(frozen=True)
 class Status:
-    """`reason` is the scheduler's own explanation, if it gives one that says something."""
+    """`reason` is the scheduler's own explanation, if it gives one that says something.
+
+    `requeues` is False when the scheduler is known not to put this job back in its queue, and None if unknown.
+    """
 
     phase: Phase
     cause: Cause | None = None
     reason: str = ""
     exit_code: int | None = None
     node: str = ""
+    requeues: bool | None = None
 
 
 @dataclass(frozen=True)

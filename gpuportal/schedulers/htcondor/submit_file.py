@@ -31,7 +31,7 @@ def render(request: Request) -> str:
             "want_io_proxy = true",
             "should_transfer_files = YES",
             "when_to_transfer_output = ON_EXIT",
-            "transfer_input_files = spec.json, gpuportal-runner.pyz, inputs, checkpoints",
+            "transfer_input_files = spec.json, gpuportal-runner.pyz, inputs, checkpoints, origin",
             "transfer_output_files = outbox/",
         ],
         [
