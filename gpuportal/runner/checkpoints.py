@@ -5,22 +5,24 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-_NAME = re.compile(r"([0-9]+)-([0-9]+)")
+_NAME = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9]+))?")
+KERAS, FILES = "keras", "files"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
-    epoch: int
+    epoch: int | None
     position: int
     size: int
     needs: tuple[str, ...]
+    kind: str = KERAS
 
     @classmethod
     def read(cls, folder: Path) -> Checkpoint:
@@ -29,20 +31,37 @@ class Checkpoint:
     @classmethod
     def of(cls, name: str, manifest: dict[str, Any]) -> Checkpoint:
         size = sum(file["size"] for file in manifest["files"])
-        return cls(name, manifest["epoch"], manifest["position"], size, tuple(manifest.get("needs", ())))
+        needs = tuple(manifest.get("needs", ()))
+        return cls(name, manifest["epoch"], manifest["position"], size, needs, manifest.get("kind", KERAS))
+
+    @property
+    def round(self) -> int:
+        return rank(self.name)[0]
 
     def event_fields(self) -> dict[str, Any]:
-        return {"name": self.name, "epoch": self.epoch, "position": self.position, "size": self.size}
+        return {**asdict(self), "needs": list(self.needs), "round": self.round}
 
 
-def folder_name(position: int, start: int) -> str:
-    return f"{position:06d}-{start:04d}"
+def folder_name(position: int, start: int, round: int = 0) -> str:
+    return f"{position:06d}-{start:04d}" + (f"-{round:04d}" if round else "")
+
+
+def rank(name: str) -> tuple[int, int, int]:
+    """The round, position and start in a name. The newest checkpoint has the greatest."""
+    match = _NAME.fullmatch(name)
+    if not match:
+        raise ValueError(f"{name!r} is not the name of a checkpoint")
+    return int(match[3] or 0), int(match[1]), int(match[2])
+
+
+def newest_first(names: Iterable[str]) -> list[str]:
+    """Leaves out whatever is not named like a checkpoint."""
+    return sorted(filter(_NAME.fullmatch, names), key=rank, reverse=True)
 
 
 def listed(root: Path) -> list[tuple[int, int, str]]:
     """The position, start and name of each checkpoint, newest first."""
-    matches = (_NAME.fullmatch(path.name) for path in root.glob("*"))
-    return sorted(((int(match[1]), int(match[2]), match[0]) for match in matches if match), reverse=True)
+    return [(*rank(name)[1:], name) for name in newest_first(path.name for path in root.glob("*"))]
 
 
 def measure(path: Path) -> dict[str, Any]:
@@ -63,23 +82,25 @@ def seal(folder: Path, epoch: int, position: int, needs: list[str]) -> Checkpoin
     return Checkpoint.of(folder.name, manifest)
 
 
-def choose(root: Path, notice: Callable[[str], None]) -> list[Path]:
+def choose(roots: list[Path], notice: Callable[[str], None]) -> list[Path]:
     """Return the checkpoints that the newest sound one needs, then that one. Empty if there is none."""
     faults: dict[str, str | None] = {}
 
+    found = {name: root / name for root in reversed(roots) for _, _, name in listed(root)}
+
     def fault(name: str) -> str | None:
         if name not in faults:
-            faults[name] = _fault(root / name)
+            faults[name] = _fault(found[name]) if name in found else "the folder is missing"
         return faults[name]
 
-    candidates = listed(root)
-    for _, _, name in candidates:
+    candidates = newest_first(found)
+    for name in candidates:
         reason = fault(name)
         if reason is None:
-            needs = Checkpoint.read(root / name).needs
+            needs = Checkpoint.read(found[name]).needs
             broken = next(filter(fault, needs), None)
             if broken is None:
-                return [root / needed for needed in (*needs, name)]
+                return [found[needed] for needed in (*needs, name)]
             reason = f"it needs checkpoint {broken}, where {fault(broken)}"
         notice(f"Checkpoint {name} was passed over: {reason}.")
     if candidates:

@@ -7,6 +7,7 @@ import fcntl
 import os
 import pkgutil
 import select
+import shlex
 import shutil
 import signal
 import struct
@@ -33,7 +34,7 @@ class Child:
         self._output, writing_end = os.pipe()
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "--", _script_argument(spec.entry), *spec.arguments],
+                [*_command(spec, working_folder), *spec.arguments],
                 cwd=working_folder,
                 env=_environment(spec, working_folder, exchange),
                 stdin=subprocess.DEVNULL,
@@ -91,9 +92,24 @@ def _become_guard() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _script_argument(entry: str) -> str:
-    # Python gives these three a meaning even after `--`.
-    return f"./{entry}" if entry in ("-", "-c", "-m") else entry
+def _command(spec: Spec, working_folder: Path) -> list[str]:
+    if spec.interpreter != "shell":
+        # Python gives these three a meaning even after `--`.
+        return [sys.executable, "--", f"./{spec.entry}" if spec.entry in ("-", "-c", "-m") else spec.entry]
+    # Read here and not by the kernel, since an upload has no execute bit.
+    with (working_folder / spec.entry).open("rb") as script:
+        first = script.readline(4096)
+    interpreter = first[2:].strip().split(None, 1) if first.startswith(b"#!") else []
+    return [*map(os.fsdecode, interpreter or [b"bash"]), f"./{spec.entry}"]
+
+
+def _python_commands(folder: Path) -> Path:
+    """Scripts and not links, because Python finds its virtual environment by the path that it was called by."""
+    folder.mkdir(exist_ok=True)
+    for name in ("python", "python3"):
+        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'))
+        (folder / name).chmod(0o755)
+    return folder
 
 
 def _environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, str]:
@@ -113,6 +129,9 @@ def _environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, 
         PWD=str(working_folder),
         GPUPORTAL_SEED=str(spec.seed),
     )
+    if spec.interpreter == "shell":
+        commands = _python_commands(exchange / "bin")
+        environment["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
     # Otherwise `list(set(labels))` would number the classes differently after a resume.
     environment.setdefault("PYTHONHASHSEED", str(spec.seed))
     return environment

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import threading
@@ -71,7 +72,12 @@ class ChirpFolder(JobFolder):
 
     def exists(self, name: str) -> bool:
         parent, _, child = name.rpartition("/")
-        return child in self.names(parent)
+        try:
+            return child in self.names(parent or ".")
+        except OSError:
+            if parent and not self.exists(parent):
+                return False
+            raise
 
     def make_folder(self, name: str) -> bool:
         try:
@@ -111,6 +117,25 @@ class ChirpFolder(JobFolder):
             # The first try may have worked, with only its reply lost.
             if self.exists(old) or not self.exists(new):
                 raise
+
+    def size(self, name: str) -> int:
+        return int(self._call(name, lambda client: client.stat(name))["size"])
+
+    def read(self, name: str) -> bytes:
+        def download(client: Any) -> bytes:
+            descriptor = client._open(name, "r", 0o644)
+            content = b"".join(iter(lambda: client._read(descriptor, CHUNK_BYTES), b""))
+            client._close(descriptor)
+            return content
+
+        return self._call(name, download)
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(OSError):  # refused for a folder
+            self._call(name, lambda client: client.unlink(name))
+            return
+        if self.exists(name):
+            self._call(name, lambda client: client.rmall(name))
 
     def _call(self, name: str, operation: Callable[[Any], T]) -> T:
         """Run an operation, from its beginning again after each dropped connection."""

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What the hook needs to know about this start."""
+    """What the hook needs to know about this round of this start."""
 
     start: int
     working_folder: str
@@ -23,12 +23,18 @@ class Plan:
     checkpoint_minutes: float | None
     # The checkpoints that ended earlier fit calls, in order, then the one to resume from. Empty for a fresh run.
     resume: list[str]
+    round: int = 0  # how often the script has exited 85 in this job
+    position: int = 0  # epochs finished in earlier rounds
+    base: list[str] = field(default_factory=list)  # this round's checkpoint of the script's files: first in `needs`
+    code: str = ""
+    origin: dict[str, str] | None = None  # kind, label and path
 
 
 class Exchange:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.staging = root / "staging"  # checkpoints that await their upload
+        self.standby = root / "standby"  # the last epoch that no checkpoint holds, stored only on an interruption
         self.export = root / "export"  # the trained model, for model.tar.gz
         self.stopping = root / "stopping"  # exists once the scheduler has told the runner to stop
         self._plan = root / "plan.json"
@@ -37,6 +43,7 @@ class Exchange:
 
     def create(self) -> None:
         self.staging.mkdir(parents=True)
+        self.standby.mkdir()
         self.export.mkdir()
         self._events.touch()
 

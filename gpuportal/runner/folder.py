@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from abc import ABC, abstractmethod
@@ -9,6 +10,8 @@ from pathlib import Path
 
 
 class JobFolder(ABC):
+    durable = True  # False where what is stored outlasts the node only once the runner has exited 85
+
     @abstractmethod
     def names(self, folder: str) -> list[str]:
         """List a folder."""
@@ -30,6 +33,21 @@ class JobFolder(ABC):
 
     @abstractmethod
     def rename(self, old: str, new: str) -> None: ...
+
+    @abstractmethod
+    def size(self, name: str) -> int: ...
+
+    @abstractmethod
+    def read(self, name: str) -> bytes:
+        """Read a small file."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None:
+        """Remove a file or a whole tree, if it is there."""
+
+    def checkpoint_roots(self, here: Path) -> list[Path]:
+        """The folders on this node that hold checkpoints to resume from."""
+        return [here / "checkpoints"]
 
     def hurry(self) -> None:  # noqa: B027 (only a folder that retries has anything to do)
         """Stop waiting out faults: the scheduler wants the node back."""
@@ -70,3 +88,25 @@ class LocalFolder(JobFolder):
 
     def rename(self, old: str, new: str) -> None:
         (self._root / old).rename(self._root / new)
+
+    def size(self, name: str) -> int:
+        return (self._root / name).stat().st_size
+
+    def read(self, name: str) -> bytes:
+        return (self._root / name).read_bytes()
+
+    def remove(self, name: str) -> None:
+        remove_tree(self._root / name)
+
+
+def remove_tree(path: Path) -> None:
+    """Follows no link, opens folders that a script has locked, and bears with another process doing the same."""
+    with contextlib.suppress(FileNotFoundError):
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+            return
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            path.chmod(0o700)
+        for child in list(path.iterdir()):
+            remove_tree(child)
+        path.rmdir()

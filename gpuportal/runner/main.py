@@ -7,12 +7,13 @@ import sys
 import traceback
 from pathlib import Path
 
-from . import checkpoints, node
+from . import checkpoints, node, starts
 from .chirp import ChirpFolder
-from .folder import JobFolder, LocalFolder
+from .exits import BROKEN, SUCCEEDED
+from .folder import LocalFolder
 from .spec import Spec
 from .stop import Interrupted, Stop
-from .supervisor import BROKEN, INTERRUPTED, SUCCEEDED, Supervisor
+from .supervisor import Supervisor
 
 CHIRP_IS_OFF = (
     "This site has HTCondor's chirp off. The log, the checkpoints and the model arrive only when the job ends, "
@@ -25,10 +26,10 @@ def main() -> None:
     try:
         status = _run(Path(sys.argv[1]), stop)
     except Interrupted:
-        status = INTERRUPTED
+        status = stop.status
     except Exception:
         traceback.print_exc()
-        status = INTERRUPTED if stop.requested else BROKEN
+        status = stop.status if stop.requested else BROKEN
     sys.stderr.flush()
     os._exit(status)  # threads that were abandoned in a transfer must not meet the interpreter's shutdown
 
@@ -38,30 +39,16 @@ def _run(spec_path: Path, stop: Stop) -> int:
     here = Path.cwd()
     reachable = LocalFolder(here) if spec.access == "shared" else stop.during(ChirpFolder.connect)
     folder = reachable or LocalFolder(here / "outbox")
-    if stop.during(lambda: _has_result(folder)):
+    if stop.during(lambda: starts.has_result(folder, spec.first_start)):
         return SUCCEEDED
-    number = stop.during(lambda: _claim(folder, 0 if reachable else _unseen_starts(here)))
+    taken = spec.first_start - 1 + (0 if reachable else _unseen_starts(here, spec.first_start))
+    number = stop.during(lambda: starts.claim(folder, taken))
     notices = [] if reachable else [CHIRP_IS_OFF]
     return Supervisor(spec, here, folder, number, stop).run(notices)
 
 
-def _starts(folder: JobFolder) -> list[str]:
-    return [name for name in folder.names("starts") if name.isdecimal()]
-
-
-def _has_result(folder: JobFolder) -> bool:
-    return any(folder.exists(f"starts/{name}/result.json") for name in _starts(folder))
-
-
-def _claim(folder: JobFolder, taken: int) -> int:
-    number = max([taken, *map(int, _starts(folder))]) + 1
-    while not folder.make_folder(f"starts/{number:04d}"):
-        number += 1
-    return number
-
-
-def _unseen_starts(here: Path) -> int:
+def _unseen_starts(here: Path, first: int) -> int:
     """Without chirp the job folder cannot be listed, and outbox/ must not overwrite an earlier start in it."""
     counted = node.read_ad("_CONDOR_JOB_AD").get("numjobstarts", "")
-    checkpointed = [start for _, start, _ in checkpoints.listed(here / "checkpoints")]
+    checkpointed = [start - first + 1 for _, start, _ in checkpoints.listed(here / "checkpoints")]
     return max([int(counted) if counted.isdecimal() else 0, *checkpointed])

@@ -11,6 +11,15 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Another job's artifact, from which this job starts."""
+
+    kind: str  # "model" or "checkpoint"
+    paths: tuple[str, ...]  # the archive; or the checkpoints that are needed, then the one to start from
+    label: str
+
+
+@dataclass(frozen=True)
 class Spec:
     entry: str
     arguments: tuple[str, ...]
@@ -18,12 +27,20 @@ class Spec:
     checkpoint_epochs: int | None
     checkpoint_minutes: float | None
     access: str
+    first_start: int = 1
+    interpreter: str = "python"
+    code: str = ""
+    keep_checkpoints: int | None = None
+    most_idle_starts: int | None = None
+    outputs: tuple[str, ...] = ()
+    origin: Origin | None = None
 
     @classmethod
     def read(cls, path: Path) -> Spec:
         fields = json.loads(path.read_bytes())
         if fields["format"] != FORMAT:
             raise ValueError(f"{path} has format {fields['format']}, and this runner reads format {FORMAT}.")
+        origin = fields.get("origin")
         return cls(
             entry=_native(fields["entry"]),
             arguments=tuple(_native(argument) for argument in fields["arguments"]),
@@ -31,6 +48,13 @@ class Spec:
             checkpoint_epochs=fields.get("checkpoint_epochs"),
             checkpoint_minutes=fields.get("checkpoint_minutes"),
             access=fields["access"],
+            first_start=fields.get("first_start") or 1,
+            interpreter=fields.get("interpreter") or "python",
+            code=fields.get("code") or "",
+            keep_checkpoints=fields.get("keep_checkpoints"),
+            most_idle_starts=fields.get("most_idle_starts"),
+            outputs=tuple(_native(pattern) for pattern in fields.get("outputs") or ()),
+            origin=Origin(origin["kind"], tuple(origin["paths"]), origin["label"]) if origin else None,
         )
 
 

@@ -8,6 +8,8 @@ import time
 from concurrent.futures import Future, wait
 from typing import Callable, TypeVar
 
+from .exits import INTERRUPTED
+
 T = TypeVar("T")
 
 POLL_SECONDS = 0.05
@@ -22,6 +24,11 @@ class Stop:
         # Not an Event: its lock may be held by the very thread that the handler interrupts.
         self.requested = False
         signal.signal(signal.SIGTERM, self._request)
+
+    @property
+    def status(self) -> int:
+        """What the runner exits with once it has stopped."""
+        return INTERRUPTED
 
     def check(self) -> None:
         if self.requested:

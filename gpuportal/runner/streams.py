@@ -19,7 +19,7 @@ TRIES_AT_CLOSE = 3
 class Stream:
     """Appends to a file in the job folder from a thread, so that a slow folder does not slow the writer."""
 
-    def __init__(self, folder: JobFolder, name: str) -> None:
+    def __init__(self, folder: JobFolder, name: str, appending: bool = False) -> None:
         self._folder = folder
         self._name = name
         self._unsent = bytearray()
@@ -27,6 +27,7 @@ class Stream:
         self._closing = False
         self._failure: OSError | None = None
         folder.write_at(name, 0, b"")
+        self.size = folder.size(name) if appending else 0
         self._sender = threading.Thread(target=self._send, daemon=True)
         self._sender.start()
 
@@ -49,7 +50,7 @@ class Stream:
             raise self._failure
 
     def _send(self) -> None:
-        offset = failures = 0
+        failures = 0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._unsent or self._closing)
@@ -57,7 +58,7 @@ class Stream:
             if not batch:
                 return
             try:
-                self._folder.write_at(self._name, offset, batch)
+                self._folder.write_at(self._name, self.size, batch)
             except OSError as error:
                 failures += self._closing
                 if failures == TRIES_AT_CLOSE:
@@ -65,7 +66,7 @@ class Stream:
                     return
                 time.sleep(RETRY_SECONDS)
                 continue
-            offset += len(batch)
+            self.size += len(batch)
             with self._changed:
                 del self._unsent[: len(batch)]
                 self._changed.notify_all()

@@ -15,13 +15,12 @@ from typing import Any
 from . import archive, checkpoints, node, workdir
 from .child import Child
 from .exchange import Exchange, Plan
-from .folder import JobFolder
+from .exits import CHECKPOINTED, FAILED, SUCCEEDED
+from .folder import JobFolder, remove_tree
 from .spec import FORMAT, Spec
 from .stop import POLL_SECONDS, Interrupted, Stop, in_background
 from .streams import Journal, Stream
 from .uploads import Uploader
-
-SUCCEEDED, FAILED, BROKEN, INTERRUPTED = 0, 1, 70, 75
 
 # A scheduler that signals every process may reach the script first. So its end counts only if the runner is then
 # left alone for a while: longer where the script ended as an evicted one does.
@@ -34,8 +33,16 @@ LEFTOVER_OUTPUT_SECONDS = 0.3
 LAST_WORDS_SECONDS = 2.0
 
 
+class _SaveSandbox(Exception):
+    """A checkpoint lies in a folder that is not durable."""
+
+
 class Supervisor:
-    def __init__(self, spec: Spec, here: Path, folder: JobFolder, number: int, stop: Stop) -> None:
+    def __init__(
+        self, spec: Spec, here: Path, folder: JobFolder, number: int, stop: Stop, continued: bool = False
+    ) -> None:
+        self._continued = continued
+        self._standby: dict[str, Any] | None = None
         self._spec = spec
         self._here = here
         self._folder = folder
@@ -44,9 +51,11 @@ class Supervisor:
         self._start = f"starts/{number:04d}"
         self._working_folder = here / "work" / f"{number:04d}"
         self._exchange = Exchange(here / "work" / f"{number:04d}.runner")
+        remove_tree(self._working_folder)
+        remove_tree(self._exchange.root)
         self._exchange.create()
-        self._journal = Journal(folder, f"{self._start}/journal-0.jsonl")
-        self._log = Stream(folder, f"{self._start}/log-0.txt")
+        self._journal = Journal(folder, f"{self._start}/journal-0.jsonl", continued)
+        self._log = Stream(folder, f"{self._start}/log-0.txt", continued)
         self._uploader = Uploader(folder, self._journal)
         self._inputs: workdir.Listing = {}
         self._child: Child | None = None
@@ -60,7 +69,12 @@ class Supervisor:
             return self._conclude(self._train(notices))
         except Interrupted:
             self._wind_down()
-            return INTERRUPTED
+            return self._stop.status
+        except _SaveSandbox:
+            self._save()
+            self._log.close()
+            self._journal.close()
+            return CHECKPOINTED
         finally:
             shutil.rmtree(self._exchange.root, ignore_errors=True)
             with contextlib.suppress(OSError):
@@ -69,7 +83,9 @@ class Supervisor:
     def _train(self, notices: list[str]) -> int:
         """Run the script to its end and return its exit code."""
         try:
-            self._journal.record("start", format=FORMAT, **self._stop.during(node.describe))
+            if not self._continued:
+                description = self._stop.during(node.describe)
+                self._journal.record("start", format=FORMAT, direct=self._folder.durable, **description)
             for text in notices:
                 self._journal.notice(text)
             self._stop.during(self._prepare)
@@ -77,17 +93,20 @@ class Supervisor:
         except (OSError, ValueError) as error:
             self._error = f"The script could not be started: {error}"
             return FAILED
-        self._journal.record("packages", packages=self._stop.during(node.packages))
+        if not self._continued:
+            self._journal.record("packages", packages=self._stop.during(node.packages))
         while True:
             exit_code = self._child.exit_code()
             self._relay()
             if exit_code is not None:
                 return exit_code
+            if self._uploader.stored and not self._folder.durable:
+                raise _SaveSandbox
             self._stop.wait_until(time.monotonic() + POLL_SECONDS)
 
     def _prepare(self) -> None:
         self._inputs = workdir.create(self._here / "inputs", self._working_folder)
-        resume = checkpoints.choose(self._here / "checkpoints", self._journal.notice)
+        resume = checkpoints.choose(self._folder.checkpoint_roots(self._here), self._journal.notice)
         self._unrestored = resume[-1].name if resume else None
         plan = Plan(
             start=self._number,
@@ -96,6 +115,7 @@ class Supervisor:
             checkpoint_epochs=self._spec.checkpoint_epochs,
             checkpoint_minutes=self._spec.checkpoint_minutes,
             resume=[str(path) for path in resume],
+            code=self._spec.code,
         )
         self._exchange.write_plan(plan)
 
@@ -106,11 +126,13 @@ class Supervisor:
             if event == "staged":
                 staged = self._exchange.staging / fields["name"]
                 self._uploader.add(staged, fields["epoch"], fields["position"], fields["needs"])
+            elif event == "standby":
+                self._standby = fields
             elif event == "error":
                 self._error = fields["text"]
             elif event == "export":
                 self._model_is_due = fields["due"]
-            else:
+            elif not (event == "resumed" and self._continued):
                 self._journal.record(event, **fields)
             if event == "resumed":
                 self._unrestored = None
@@ -170,14 +192,24 @@ class Supervisor:
 
     def _wind_down(self) -> None:
         self._folder.hurry()
+        self._save()
+        self._journal.record("interrupted", cause="signal")
+        wait([in_background(self._log.close), in_background(self._journal.close)], LAST_WORDS_SECONDS)
+
+    def _save(self) -> None:
         with contextlib.suppress(OSError):
             self._exchange.stopping.touch()
         if self._child:
             self._end_script(self._child)
         self._relay()
         self._uploader.finish()
-        self._journal.record("interrupted")
-        wait([in_background(self._log.close), in_background(self._journal.close)], LAST_WORDS_SECONDS)
+        standby = self._standby
+        if standby and all(
+            checkpoints.rank(standby["name"]) > checkpoints.rank(name) for name in self._uploader.stored
+        ):
+            folder = self._exchange.standby / standby["name"]
+            self._uploader.add(folder, standby["epoch"], standby["position"], standby["needs"])
+            self._uploader.finish()
 
     def _end_script(self, child: Child) -> None:
         if child.exit_code() is None:

@@ -18,6 +18,7 @@ class Uploader:
     def __init__(self, folder: JobFolder, journal: Journal) -> None:
         self._folder = folder
         self._journal = journal
+        self.stored: list[str] = []
         self._waiting: queue.Queue[tuple[Path, int, int, list[str]]] = queue.Queue()
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -45,3 +46,4 @@ class Uploader:
             self._folder.put(path, f"{incoming}/{path.name}")
         self._folder.rename(incoming, f"checkpoints/{checkpoint.name}")
         self._journal.record("checkpoint", **checkpoint.event_fields())
+        self.stored.append(checkpoint.name)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import socketserver
 import threading
 from pathlib import Path
@@ -55,7 +56,9 @@ class _Connection(socketserver.StreamRequestHandler):
                 reply = ERRORS.get(error.errno, UNKNOWN)
             if fault == HANG_UP_AFTER:
                 return
-            self.wfile.write(reply.encode() if isinstance(reply, str) else b"%d\n" % (reply or 0))
+            if not isinstance(reply, bytes):
+                reply = reply.encode() if isinstance(reply, str) else b"%d\n" % (reply or 0)
+            self.wfile.write(reply)
 
     def _run(self, command, words, data):
         folder = self.server.folder
@@ -70,9 +73,19 @@ class _Connection(socketserver.StreamRequestHandler):
             case "rename", old, new:
                 (folder / old).rename(folder / new)
                 return 0
+            case "stat", name:
+                return f"0\n{' '.join('0' * 7)} {(folder / name).stat().st_size} {' '.join('0' * 5)}\n"
+            case "unlink", name:
+                return (folder / name).unlink()
+            case "rmall", name:
+                return shutil.rmtree(folder / name)
+            case "read", descriptor, length:
+                content = os.read(int(descriptor), int(length))
+                return b"%d\n%b" % (len(content), content)
             case "open", name, flags, mode:
                 truncate = os.O_TRUNC if "t" in flags else 0
-                descriptor = os.open(folder / name, os.O_WRONLY | os.O_CREAT | truncate, int(mode))
+                access = os.O_WRONLY | os.O_CREAT if "w" in flags else os.O_RDONLY
+                descriptor = os.open(folder / name, access | truncate, int(mode))
                 self.opened[descriptor] = name
                 return f"{descriptor}\n{' '.join('0' * 13)}\n"
             case "write", descriptor, _:

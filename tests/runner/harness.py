@@ -47,7 +47,7 @@ class Job:
         self.arguments = spec.get("arguments", [])
         self._root = root
         self._starts = []
-        for name in ("inputs", "starts", "checkpoints", "incoming"):
+        for name in ("inputs", "starts", "checkpoints", "incoming", "keep", "origin", "requests", "replies", "work"):
             (self.folder / name).mkdir(parents=True)
         if isinstance(script, Path) and script.parent == SCRIPTS:
             self.write_input("shared.py", SCRIPTS / "shared.py")
@@ -55,8 +55,13 @@ class Job:
             self.write_input(name, content)
         defaults = {"format": 1, "entry": entry, "arguments": [], "seed": 7, "access": "shared"}
         intervals = {"checkpoint_epochs": 1, "checkpoint_minutes": None}
-        (self.folder / "spec.json").write_text(json.dumps({**defaults, **intervals, **spec}))
+        self.spec = {**defaults, **intervals}
+        self.change_spec(**spec)
         (self.folder / "gpuportal-runner.pyz").write_bytes(bundle.build())
+
+    def change_spec(self, **fields):
+        self.spec.update(fields)
+        (self.folder / "spec.json").write_text(json.dumps(self.spec))
 
     def write_input(self, name, content):
         if isinstance(content, Path):
@@ -86,7 +91,7 @@ class Job:
     def scratch(self):
         """What HTCondor copies to the node."""
         scratch = self._root / f"scratch-{len(self._starts)}"
-        shutil.copytree(self.folder, scratch, ignore=shutil.ignore_patterns("starts", "incoming"))
+        shutil.copytree(self.folder, scratch, ignore=shutil.ignore_patterns("starts", "incoming", "work"))
         return scratch
 
     def run_plainly(self, **environment):
@@ -115,6 +120,7 @@ class Job:
 class Start:
     def __init__(self, job, cwd, environment):
         number = max((int(path.name) for path in (job.folder / "starts").iterdir()), default=0) + 1
+        number = max(number, job.spec.get("first_start", 1))
         self.folder = job.folder / "starts" / f"{number:04d}"
         self.working_folder = cwd / "work" / f"{number:04d}"
         self._printed = job.folder / "launcher.log"
