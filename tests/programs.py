@@ -1,8 +1,9 @@
-"""The real programs that the tests run. As a script, it installs them all."""
+"""The real programs that the tests run. As a script, it installs them: with --full, the long tests' too."""
 
 import os
 import shutil
 import subprocess
+import sys
 
 from gpuportal.practice import PracticeError, tools
 
@@ -27,7 +28,7 @@ def chromium():
 if __name__ == "__main__":
     try:
         tools.install_redis(print)
-        tools.install_clusters(print)
+        tools.install_clusters(print, accounting="--full" in sys.argv)
         postgresql()
         chromium()
     except PracticeError as error:

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuportal.practice import PracticeError, htcondor, sandbox, slurm, sshd, supervisor
+from gpuportal.practice import PracticeError, accounting, htcondor, sandbox, slurm, sshd, supervisor
 from gpuportal.practice.folders import make_private, short_folder, try_lock
 from gpuportal.practice.plan import LOOPBACK, Plan, choose_ports
 from gpuportal.practice.processes import Child, wait_until, wait_until_ready
-from gpuportal.practice.tools import ClusterTools, cluster_tools
+from gpuportal.practice.tools import ClusterTools, accounting_tools, accounting_wanted, cluster_tools
 
 # A stop signals the whole group. Bubblewrap must sit that out, or its death would kill the jobs with no warning.
 _IGNORING_SIGTERM = ("/bin/sh", "-c", 'trap "" TERM; exec "$@"', "sh")
@@ -36,11 +36,15 @@ class Access:
 
 
 class PracticeClusters:
-    """HTCondor, Slurm and an sshd. They keep their queues in `state`, whose parent is hidden from jobs."""
+    """HTCondor, Slurm and an sshd. They keep their queues in `state`, whose parent is hidden from jobs.
+
+    `accounting` gives Slurm a slurmdbd. None leaves that to GPUPORTAL_PRACTICE_ACCOUNTING.
+    """
 
     child: Child
 
-    def __init__(self, state: Path) -> None:
+    def __init__(self, state: Path, accounting: bool | None = None) -> None:
+        self._accounting = accounting_wanted() if accounting is None else accounting
         self._home = state.absolute().parent
         self._state = state.resolve()
         self._entry: list[str] = []
@@ -70,6 +74,7 @@ class PracticeClusters:
         return [*self._entry, *argv]
 
     def _start(self, tools: ClusterTools, cleanup: contextlib.ExitStack) -> Access:
+        prefixes = vars(tools) | ({"accounting": accounting_tools()} if self._accounting else {})
         make_private(self._state)
         if not try_lock(cleanup.enter_context((self._state / "owner.lock").open("ab"))):
             raise PracticeError(
@@ -88,12 +93,12 @@ class PracticeClusters:
         ports = choose_ports(self._state / "ports.json")
         if obstacle:
             user, hostname = _identity_without_sandbox(obstacle)
-            plan = Plan(_link_briefly(folder, cleanup), user, hostname, ports)
+            plan = Plan(_link_briefly(folder, cleanup), user, hostname, ports, self._accounting)
             enter = []
         else:
-            plan = Plan(sandbox.ROOT, sandbox.USER, sandbox.HOSTNAME, ports)
-            enter = sandbox.command(bwrap, plan, folder, vars(tools).values(), hidden=(self._home, self._state))
-        key_file, host_key = self._configure(plan, folder / "etc", tools)
+            plan = Plan(sandbox.ROOT, sandbox.USER, sandbox.HOSTNAME, ports, self._accounting)
+            enter = sandbox.command(bwrap, plan, folder, prefixes.values(), hidden=(self._home, self._state))
+        key_file, host_key = self._configure(plan, folder / "etc", prefixes)
 
         # -I and -S keep out whatever a job has left in the practice user's home.
         program = [sys.executable, "-I", "-S", str(plan.etc / "supervisor.pyz")]
@@ -112,20 +117,22 @@ class PracticeClusters:
             LOOPBACK, ports["ssh"], plan.user, key_file, host_key, str(plan.jobs), sys.executable, not obstacle
         )
 
-    def _configure(self, plan: Plan, etc: Path, tools: ClusterTools) -> tuple[Path, str]:
+    def _configure(self, plan: Plan, etc: Path, prefixes: dict[str, Path]) -> tuple[Path, str]:
         """Write everything that the supervisor reads. Returns the client's key file and the host's public key."""
-        keygen = tools.access / "bin" / "ssh-keygen"
+        keygen = prefixes["access"] / "bin" / "ssh-keygen"
         key_file = self._state / "client_key"
         host_key = sshd.ensure_key(keygen, self._state / "host_key")
         shutil.copy(self._state / "host_key", etc)
         files = {"plan.json": plan.to_json(), "authorized_keys": sshd.ensure_key(keygen, key_file) + "\n"}
-        for part in (sandbox, htcondor, slurm, sshd):
+        for part in (sandbox, htcondor, slurm, accounting, sshd):
             files |= part.files(plan)
         for name, text in files.items():
             (etc / name).write_text(text)
+            (etc / name).chmod(0o600)  # slurmdbd accepts no other mode
         supervisor.pack(etc / "supervisor.pyz")
         (etc / "tools").mkdir(exist_ok=True)
-        for name, target in {**vars(tools), "slurm-plugins": next(tools.slurm.glob("usr/lib/*/slurm-wlm"))}.items():
+        plugins = {f"{name}-plugins": path for name in prefixes for path in prefixes[name].glob("usr/lib/*/slurm-wlm")}
+        for name, target in (prefixes | plugins).items():
             (etc / "tools" / name).unlink(missing_ok=True)
             (etc / "tools" / name).symlink_to(target)
         return key_file, host_key

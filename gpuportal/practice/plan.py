@@ -14,7 +14,7 @@ LOOPBACK = "127.0.0.1"
 # How long a job has between SIGTERM and SIGKILL when the clusters stop.
 EVICTION_SECONDS = 5
 
-_SERVICES = ("ssh", "htcondor", "slurmctld", *SLURM_NODES)
+_SERVICES = ("ssh", "htcondor", "slurmctld", *SLURM_NODES, "slurmdbd")
 # Below Linux's ephemeral range, so that no outgoing connection takes one of them between two starts.
 _PORTS = range(20000, 32000)
 
@@ -26,6 +26,7 @@ class Plan:
     user: str
     hostname: str
     ports: dict[str, int]
+    accounting: bool = False
 
     @property
     def etc(self) -> Path:
@@ -55,7 +56,7 @@ class Plan:
         return self.data / "jobs"
 
     def tool(self, name: str) -> Path:
-        """A link to the prefix of `access`, `htcondor` or `slurm`."""
+        """A link to the prefix of `access`, `htcondor`, `slurm` or `accounting`."""
         return self.etc / "tools" / name
 
     def environment(self) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from gpuportal.practice import PracticeError
+from gpuportal.practice import PracticeError, accounting
 from gpuportal.practice.daemons import Daemons
 from gpuportal.practice.layout import SLURM_NODES, SLURM_POOLS
 from gpuportal.practice.plan import EVICTION_SECONDS, LOOPBACK, Plan
@@ -12,6 +12,7 @@ from gpuportal.practice.processes import wait_until
 _GPU_TYPE = "pretend_a100"
 _NODE = SLURM_POOLS[0]
 _PARTITION_STATE = "partition-state.conf"
+_EXTRA = "extra.conf"  # for trying out a site's settings
 _POLICIES = {
     "normal": "Default=YES PriorityTier=10 PreemptMode=OFF",
     "preempt": "PriorityTier=1 PreemptMode=REQUEUE GraceTime=10",
@@ -57,6 +58,7 @@ def files(plan: Plan) -> dict[str, str]:
         "PreemptType": "preempt/partition_prio",
         "PreemptMode": "REQUEUE",
         "ReturnToService": 2,
+        **accounting.slurm_settings(plan),
     }
     lines = [f"{name}={value}" for name, value in settings.items()]
     lines += [
@@ -64,7 +66,7 @@ def files(plan: Plan) -> dict[str, str]:
         f"CPUs={_NODE.job_cpus} RealMemory={_NODE.job_memory_mb} Gres=gpu:{_GPU_TYPE}:{_NODE.job_gpus}"
         for node in SLURM_NODES
     ]
-    lines.append(f"Include {run / _PARTITION_STATE}")
+    lines += [f"Include {run / name}" for name in (_EXTRA, _PARTITION_STATE)]
     lines += [
         f"PartitionName={pool.name} Nodes=ALL MaxTime={pool.job_minutes} {_POLICIES[pool.name]}" for pool in SLURM_POOLS
     ]
@@ -96,9 +98,11 @@ def start(plan: Plan, daemons: Daemons) -> None:
     # Without --force, munged refuses a socket that other users cannot reach.
     daemons.start("munged", programs / "munged", "--foreground", "--force", *paths)
     daemons.wait("munged", (run / "munge.sock").exists)
+    (run / _EXTRA).write_text("# Every Slurm command complains of an empty file.\n")
 
     # Otherwise queued jobs would start before their nodes do, and be taken for the leftovers of a crash.
     (run / _PARTITION_STATE).write_text("PartitionName=DEFAULT State=DOWN\n")
+    accounting.start(plan, daemons)
     daemons.start("slurmctld", programs / "slurmctld", "-D")
     # A client that comes before the controller listens backs off for seconds.
     daemons.wait("slurmctld", lambda: "Running as primary" in daemons.output("slurmctld"))
@@ -122,8 +126,10 @@ def stop(daemons: Daemons) -> None:
         _set_partitions(daemons, "DOWN")
         _requeue_running(daemons)
         _wait_for_jobs_to_leave(daemons, EVICTION_SECONDS + 1)
-    for name in ("slurmctld", *SLURM_NODES, "munged"):
+    for name in ("slurmctld", *SLURM_NODES):
         daemons.stop(name)
+    accounting.stop(daemons)
+    daemons.stop("munged")
 
 
 def _set_partitions(daemons: Daemons, state: str) -> bool:

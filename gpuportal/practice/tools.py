@@ -48,6 +48,20 @@ _SLURM = debian.Bundle(
     # Every daemon tries to load these, and logs an error for want of PMIx.
     unwanted=("usr/lib/*/slurm-wlm/mpi_pmix*.so",),
 )
+_ACCOUNTING = debian.Bundle(
+    name="accounting",
+    title="slurmdbd 22.05.8 and MariaDB",
+    release=_SLURM.release,
+    programs=(
+        *(f"{name}=22.05.8*" for name in ("slurmdbd", "slurm-wlm-basic-plugins", "slurm-wlm-mysql-plugin")),
+        "mariadb-server-core",
+    ),
+    libraries=(
+        *("libaio1", "libc6", "libcrypt1", "libmariadb3", "libmunge2", "libnuma1", "libpcre2-8-0", "libssl3"),
+        *("libstdc++6", "libsystemd0", "liburing2", "zlib1g"),
+    ),
+    private_libraries=_SLURM.private_libraries,
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,10 @@ def tools_dir() -> Path:
     if chosen := os.environ.get("GPUPORTAL_TOOLS"):
         return Path(chosen).expanduser().resolve()
     return (Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuportal" / "tools").resolve()
+
+
+def accounting_wanted() -> bool:
+    return os.environ.get("GPUPORTAL_PRACTICE_ACCOUNTING", "") not in ("", "0")
 
 
 def unsupported() -> str | None:
@@ -85,12 +103,15 @@ def install_redis(report: Report) -> Path:
     return install_conda("redis", _REDIS, report) / "bin" / "redis-server"
 
 
-def install_clusters(report: Report) -> None:
+def install_clusters(report: Report, accounting: bool | None = None) -> None:
+    """`accounting` adds what Slurm needs for it. None leaves that to GPUPORTAL_PRACTICE_ACCOUNTING."""
     if reason := unsupported():
         raise PracticeError(reason)
     patchelf = install_conda("access", _ACCESS, report) / "bin" / "patchelf"
     for bundle in (_HTCONDOR, _SLURM):
         _install_bundle(bundle, patchelf, report)
+    if accounting_wanted() if accounting is None else accounting:
+        _install_bundle(_ACCOUNTING, patchelf, report)
 
 
 def install_conda(name: str, specs: Sequence[str], report: Report) -> Path:
@@ -114,6 +135,14 @@ def cluster_tools() -> ClusterTools:
     if not _all_installed():
         raise PracticeError(f"HTCondor and Slurm are not in {tools_dir()}. Run `gpuportal start` to install them.")
     return _cluster_prefixes()
+
+
+def accounting_tools() -> Path:
+    if not _installed(prefix := _prefix(_ACCOUNTING.name, _ACCOUNTING)):
+        raise PracticeError(
+            f"slurmdbd is not in {tools_dir()}. Run `GPUPORTAL_PRACTICE_ACCOUNTING=1 gpuportal start` to install it."
+        )
+    return prefix
 
 
 def _cluster_prefixes() -> ClusterTools:
