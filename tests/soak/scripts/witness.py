@@ -53,4 +53,5 @@ def _place():
     ad = dict(re.findall(r"(?m)^(\w+) = (.*)$", ad_file.read_text()))
     place = {"scheduler": "htcondor", "id": ad["ClusterId"], "memory_mb": int(ad["RequestMemory"])}
     chirp = ad_file.with_name(".chirp.config").exists()
-    return {**place, "start": f"htcondor {ad['ClusterId']} {Path.cwd().name}", "chirp": chirp}
+    # The scratch folder is named after the starter, which lasts through any number of exits 85.
+    return {**place, "start": f"htcondor {ad['ClusterId']} {ad_file.parent.name}", "chirp": chirp}
