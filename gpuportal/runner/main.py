@@ -7,17 +7,19 @@ import sys
 import traceback
 from pathlib import Path
 
-from . import checkpoints, node, starts
+from . import checkpoints, node, outbox, starts
 from .chirp import ChirpFolder
-from .exits import BROKEN, SUCCEEDED
-from .folder import LocalFolder
+from .exits import BROKEN, CHECKPOINTED, INTERRUPTED, OUT_OF_TIME, SUCCEEDED
+from .folder import JobFolder, LocalFolder
+from .outbox import Outbox, Sequel
 from .spec import Spec
 from .stop import Interrupted, Stop
 from .supervisor import Supervisor
 
 CHIRP_IS_OFF = (
-    "This site has HTCondor's chirp off. The log, the checkpoints and the model arrive only when the job ends, "
-    "and an eviction loses what this start has trained."
+    "This pool has HTCondor's chirp off. The script is restarted from each checkpoint, which is when HTCondor saves "
+    "it, so frequent checkpoints slow the job. Its files cannot be fetched while it runs, and where the site protects "
+    "its spool, checkpoints arrive only when the job is paused or ends."
 )
 
 
@@ -37,18 +39,67 @@ def main() -> None:
 def _run(spec_path: Path, stop: Stop) -> int:
     spec = Spec.read(spec_path)
     here = Path.cwd()
-    reachable = LocalFolder(here) if spec.access == "shared" else stop.during(ChirpFolder.connect)
-    folder = reachable or LocalFolder(here / "outbox")
-    if stop.during(lambda: starts.has_result(folder, spec.first_start)):
+    if spec.access == "shared":
+        return _start(spec, here, LocalFolder(here), 0, stop)
+    sequel = Sequel.take(here)
+    if sequel and sequel.exit_status:
+        return sequel.exit_status
+    folder = None if sequel else stop.during(lambda: _connect(here))
+    if folder:
+        return _start(spec, here, folder, _counted("numjobstarts"), stop)
+    return _start_without_chirp(spec, here, sequel, stop)
+
+
+def _start(spec: Spec, here: Path, folder: JobFolder, earlier: int, stop: Stop) -> int:
+    number = stop.during(lambda: _claim(spec, folder, earlier))
+    return Supervisor(spec, here, folder, number, stop).run([]) if number else SUCCEEDED
+
+
+def _start_without_chirp(spec: Spec, here: Path, sequel: Sequel | None, stop: Stop) -> int:
+    folder = Outbox(here)
+    if sequel:
+        number: int | None = sequel.start
+    else:
+        # The job folder cannot be listed, so the number must be above any that an earlier start can have taken.
+        # NumJobStarts would not do: a shadow that dies takes its increase with it.
+        counted = max(_counted("numshadowstarts") - 1, _counted("numjobstarts"))
+        seen = [start - spec.first_start + 1 for _, start, _ in checkpoints.listed(here / "checkpoints")]
+        number = _claim(spec, folder, max([counted, *seen]))
+    if number is None:
         return SUCCEEDED
-    taken = spec.first_start - 1 + (0 if reachable else _unseen_starts(here, spec.first_start))
-    number = stop.during(lambda: starts.claim(folder, taken))
-    notices = [] if reachable else [CHIRP_IS_OFF]
-    return Supervisor(spec, here, folder, number, stop).run(notices)
+    supervisor = Supervisor(spec, here, folder, number, stop, continued=sequel is not None)
+    status = supervisor.run([] if sequel else [CHIRP_IS_OFF])
+    if status != CHECKPOINTED:
+        folder.clear_feed()
+    if status not in (CHECKPOINTED, INTERRUPTED, OUT_OF_TIME):
+        return status
+    # Unless HTCondor is itself evicting the job, only exit 85 puts the outbox where the next start gets it from.
+    Sequel(number, None if status == CHECKPOINTED else status).leave(here)
+    return CHECKPOINTED
 
 
-def _unseen_starts(here: Path, first: int) -> int:
-    """Without chirp the job folder cannot be listed, and outbox/ must not overwrite an earlier start in it."""
-    counted = node.read_ad("_CONDOR_JOB_AD").get("numjobstarts", "")
-    checkpointed = [start - first + 1 for _, start, _ in checkpoints.listed(here / "checkpoints")]
-    return max([int(counted) if counted.isdecimal() else 0, *checkpointed])
+def _claim(spec: Spec, folder: JobFolder, earlier: int) -> int | None:
+    """A number above those of this submission's `earlier` starts. None if one of them has ended the job."""
+    if starts.has_result(folder, spec.first_start):
+        return None
+    return starts.claim(folder, spec.first_start - 1 + earlier)
+
+
+def _connect(here: Path) -> ChirpFolder | None:
+    """None where chirp is off, or cannot take what earlier starts left in the outbox."""
+    folder = ChirpFolder.connect()
+    token = node.read_ad("_CONDOR_JOB_AD").get("gpuportaltoken")
+    if folder and token:
+        try:
+            outbox.deliver(here, folder, f"submits/{token}")
+            # This tells the portal that the spool holds nothing new.
+            folder.write_at(f"submits/{token}/direct", 0, b"%9d" % (_counted("numjobstarts") + 1))
+        except OSError:
+            traceback.print_exc()
+            return None
+    return folder
+
+
+def _counted(attribute: str) -> int:
+    count = node.read_ad("_CONDOR_JOB_AD").get(attribute, "")
+    return int(count) if count.isdecimal() else 0

@@ -26,7 +26,7 @@ JOBS_PER_COMMAND = 500
 TAIL_BYTES = 8192
 EMPTY_FOLDERS = ("inputs", "starts", "checkpoints", "incoming", "keep", "origin", "requests", "replies", "work")
 
-_FULL = re.compile(r"(?i)no space left|quota exceeded")
+_FULL = re.compile(r"(?i)no space left|quota exceeded|tar: .*wrote only|error writing script/environment")
 
 
 class Scheduler(ABC):
@@ -40,7 +40,7 @@ class Scheduler(ABC):
     # How long after its marker a submit may still arrive: the call's deadline, and as long again for a busy scheduler.
     settle_seconds: float = 120
 
-    _submit_command: ClassVar[str]
+    _submit_commands: ClassVar[tuple[str, ...]]  # each is tried if the one before was refused
     _evidence: ClassVar[tuple[str, ...]]  # files beside the attempt markers that can name the job's id
     _doubtful: ClassVar[re.Pattern[str]]  # complaints that leave open whether the scheduler acted
     _after_setup: ClassVar[str] = ""
@@ -71,7 +71,7 @@ class Scheduler(ABC):
         """
         reply = self._transport.upload(script, archive, archive.size)
         if reply.code != 0:
-            raise _refusal(f"Could not write the job folder {request.folder}", reply)
+            raise refusal(f"Could not write the job folder {request.folder}", reply)
 
     def submit(self, requests: Sequence[Request]) -> list[Handle | ClusterError]:
         """Submit staged requests, each at most once however often it is passed. The outcomes are in their order."""
@@ -119,11 +119,12 @@ class Scheduler(ABC):
         By then, all that they saved is in their job folders.
         """
         if _checked(handles):
-            self._cancel(handles)
+            self._withdraw(handles)
 
     def collect(self, handles: Sequence[Handle], watched: bool) -> None:
         """Bring what jobs have saved elsewhere into their job folders, and their live progress too if `watched`."""
-        _checked(handles)
+        if _checked(handles):
+            self._collect(handles, watched)
 
     def interrupt(self, handle: Handle, hard: bool) -> None:
         """Have a running job evicted and requeued, with no warning if `hard`. Refused if it is not running."""
@@ -160,6 +161,12 @@ class Scheduler(ABC):
     def _cancel(self, handles: Sequence[Handle]) -> None: ...
 
     @abstractmethod
+    def _withdraw(self, handles: Sequence[Handle]) -> None: ...
+
+    def _collect(self, handles: Sequence[Handle], watched: bool) -> None:  # noqa: B027 (most jobs write directly)
+        pass
+
+    @abstractmethod
     def _interrupt(self, handle: Handle, hard: bool) -> None: ...
 
     def _run(self, script: str) -> Reply:
@@ -177,15 +184,15 @@ class Scheduler(ABC):
         killed = 128 < reply.code < 160
         return killed or (reply.code != 0 and self._doubtful.search(reply.complaint) is not None)
 
-    def _attempt(self, requests: Sequence[Request], attempt: int) -> list[Reply]:
-        scripts = [receipts.submit(request, self._submit_command, attempt) for request in requests]
+    def _attempt(self, requests: Sequence[Request], attempt: int, command: int = 0) -> list[Reply]:
+        scripts = [receipts.submit(request, self._submit_commands[command], attempt) for request in requests]
         return self._transport.run_each(scripts, before=self._preamble)
 
-    def _conclude(self, request: Request, reply: Reply, attempt: int) -> Handle:
+    def _conclude(self, request: Request, reply: Reply, attempt: int, command: int = 0) -> Handle:
         if reply.code == 0 and (job_id := self._read_id(reply.text)):
             return Handle(request.token, request.folder, job_id)
         if reply.code == receipts.NOT_BEGUN:
-            raise _refusal(f"Could not use the job folder {request.folder}", reply)
+            raise refusal(f"Could not use the job folder {request.folder}", reply)
         if self._is_doubtful(reply):
             raise self._failure("The scheduler did not say whether it took the job", reply)
         # Even a command that reports a failure may have been heard.
@@ -197,7 +204,10 @@ class Scheduler(ABC):
                 raise Unreachable("An earlier submit of this job got no answer, and may yet reach the scheduler.")
             return self._conclude(request, self._attempt([request], trace.attempts + 1)[0], trace.attempts + 1)
         self._transport.run(receipts.withdraw(request, attempt))
-        raise _refusal("The scheduler refused the job", reply)
+        error = refusal("The scheduler refused the job", reply)
+        if isinstance(error, Refused) and command + 1 < len(self._submit_commands):
+            return self._conclude(request, self._attempt([request], attempt, command + 1)[0], attempt, command + 1)
+        raise error
 
     def _trace(self, request: Request) -> receipts.Trace:
         reply = self._transport.run(receipts.inspect(request, self._evidence))
@@ -218,7 +228,7 @@ def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _refusal(what: str, reply: Reply) -> ClusterError:
+def refusal(what: str, reply: Reply) -> ClusterError:
     full = _FULL.search((reply.stderr + reply.stdout).decode(errors="replace"))
     return (NoRoom if full else Refused)(f"{what}: {reply.complaint}")
 

@@ -13,6 +13,9 @@ _RESERVED = frozenset(
         *(f"+{TOKEN_ATTRIBUTE.lower()}", "want_io_proxy", "+wantioproxy", "+onexitremove", "+allowedexecuteduration"),
         *("+periodichold", "+cmd", "+iwd", "+out", "+err", "+userlog", "+transferinput", "+transferoutput"),
         *("+requestgpus", "+requestcpus", "+requestmemory", "+requestdisk"),
+        *("+periodicrelease", "+periodicholdsubcode", "+transfercheckpoint", "+transferoutputremaps"),
+        *("+successcheckpointexitcode", "+whentotransferoutput", "+spoolonevict", "+gpuportalwithdrawn"),
+        *("+gpuportalexecuteseconds", "+gpuportaljobseconds"),
     }
 )
 

@@ -2,11 +2,52 @@
 
 import shlex
 
-from gpuportal.schedulers.values import Request
+from gpuportal.schedulers.values import Cause, Request
 
 NAME = "launch.sh"
 LOG = "launcher.log"
-BROKEN, INTERRUPTED = 70, 75  # as the runner exits
+OUTBOX = "outbox"
+FEED = "live.txt"
+BROKEN, INTERRUPTED, OUT_OF_TIME, CHECKPOINTED = 70, 75, 76, 85  # as the runner exits
+WITHDRAWN, NOT_LAUNCHED = 77, 78  # as this script and Slurm's batch script exit
+
+_CAUSES = {INTERRUPTED: Cause.EVICTED, OUT_OF_TIME: Cause.TIME, WITHDRAWN: Cause.CANCELLED, NOT_LAUNCHED: Cause.FAULT}
+
+_ON_HTCONDOR = """\
+# HTCondor holds a job whose output is missing, and its reason would hide the setup's own failure.
+mkdir -p {outbox} && : >> {outbox}/{token} && : >> {feed}
+
+gpuportal_number() {{
+    local line pattern="^$1 = \\"?([0-9]+)\\"?$"
+    while read -r line; do
+        [[ $line =~ $pattern ]] && echo "${{BASH_REMATCH[1]}}" && return
+    done < "${{_CONDOR_JOB_AD:-/dev/null}}"
+    echo 0
+}}
+
+# A job that has been withdrawn starts only to return what the spool holds.
+[ "$(gpuportal_number GpuportalWithdrawn)" = 0 ] || exit {withdrawn}
+
+# Exit 85 runs this script again. It resets the execute duration, but not the job duration.
+unset GPUPORTAL_SECONDS GPUPORTAL_BEGAN
+gpuportal_now=$(date +%s)
+gpuportal_seconds=$(gpuportal_number GpuportalExecuteSeconds)
+gpuportal_whole=$(gpuportal_number GpuportalJobSeconds)
+if ((gpuportal_whole > 0)); then
+    if [ ! -s .gpuportal-began ]; then
+        # The submit machine's clock says when the inputs began to be sent. It is believed if it can be right.
+        gpuportal_began=$(gpuportal_number ShadowBday)
+        ((gpuportal_began <= gpuportal_now && gpuportal_now - gpuportal_began < gpuportal_whole)) ||
+            gpuportal_began=$gpuportal_now
+        echo "$gpuportal_began" > .gpuportal-began
+    fi
+    gpuportal_left=$(($(< .gpuportal-began) + gpuportal_whole - gpuportal_now))
+    ((gpuportal_seconds > 0 && gpuportal_seconds < gpuportal_left)) ||
+        gpuportal_seconds=$((gpuportal_left > 0 ? gpuportal_left : 1))
+fi
+((gpuportal_seconds > 0)) && export GPUPORTAL_SECONDS=$gpuportal_seconds GPUPORTAL_BEGAN=$gpuportal_now
+
+"""
 
 _SCRIPT = """\
 #!/bin/bash
@@ -31,11 +72,16 @@ exec {python} gpuportal-runner.pyz spec.json
 
 
 def script(request: Request, access: str) -> str:
-    # HTCondor holds a job whose output is missing, and its reason would hide the setup's own failure.
-    preparation = "mkdir -p outbox\n" if access == "chirp" else ""
+    on_htcondor = _ON_HTCONDOR.format(outbox=OUTBOX, token=request.token, feed=FEED, withdrawn=WITHDRAWN)
+    preparation = on_htcondor if access == "chirp" else ""
     home = "~/" if request.python.startswith("~/") else ""
     python = home + shlex.quote(request.python.removeprefix(home))
     return _SCRIPT.format(preparation=preparation, setup=unix_lines(request.setup), python=python, broken=BROKEN)
+
+
+def cause(exit_code: int | None) -> Cause:
+    """Why a job that left the queue with this exit status has ended."""
+    return _CAUSES.get(exit_code or 0, Cause.EXITED)
 
 
 def unix_lines(text: str) -> str:

@@ -7,6 +7,7 @@ from gpuportal.schedulers.values import Handle, Request
 
 ALREADY_ATTEMPTED = 97
 NOT_BEGUN = 98
+ROOM_BYTES = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,22 @@ def receipt(submission: Request | Handle) -> str:
 def submit(request: Request, command: str, attempt: int) -> str:
     """A script that runs `command` in the job folder, unless this attempt has been made. Prints the receipt."""
     marker = f"{folder(request)}/attempt-{attempt}"
+    # A file holds the receipt's room meanwhile, so that a full disk shows before the scheduler has the job.
+    room = f"{folder(request)}/room"
     # Of any number of processes, on any hosts, only one makes a folder.
     return f"""
         cd -P -- {request.folder} || exit {NOT_BEGUN}
         [ -s {receipt(request)} ] && exit {ALREADY_ATTEMPTED}
-        if ! said=$(mkdir {marker} 2>&1); then
+        if ! said=$({{ LC_ALL=C head -c {ROOM_BYTES} /dev/zero > {room} && LC_ALL=C mkdir {marker}; }} 2>&1); then
+            rm -f {room}
             [ -e {marker} ] && exit {ALREADY_ATTEMPTED}
             echo "$said"
             exit {NOT_BEGUN}
         fi
-        answer=$({command} </dev/null) || exit
+        answer=$({command} </dev/null)
+        status=$?
+        rm -f {room}
+        [ $status = 0 ] || exit $status
         printf '%s\\n' "$answer" >> {receipt(request)}
         printf '\\n%s\\n' "$answer"
     """

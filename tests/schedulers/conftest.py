@@ -1,6 +1,8 @@
 import json
 import secrets
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,8 @@ from gpuportal.schedulers.local import LocalTransport
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.ssh import SshTransport
 from gpuportal.schedulers.values import Handle, Phase, Request
+
+TRAINER = (Path(__file__).parent / "trainer.py").read_text()
 
 
 def wait_for(condition, seconds=45):
@@ -50,10 +54,12 @@ class Site:
         }
         return Request(**fields | changes)
 
-    def stage(self, script="", **changes):
+    def stage(self, script="", spec=None, **changes):
         request = self.request(**changes)
         entry = "my script, é.py"
-        spec = {"format": 1, "entry": entry, "arguments": ["$(a) 'b'"], "seed": 1, "access": self.scheduler.access}
+        usual = {"format": 1, "entry": entry, "arguments": ["$(a) 'b'"], "seed": 1, "access": self.scheduler.access}
+        spec = usual | (spec or {})
+        request = replace(request, setup=f"export JOB_FOLDER={request.folder}\n{request.setup}")
         files = {"spec.json": json.dumps(spec).encode(), "gpuportal-runner.pyz": bundle.build()}
         self.scheduler.stage(request, files | {f"inputs/{entry}": script.encode()})
         self.requests.append(request)
@@ -83,6 +89,20 @@ class Site:
     def events(self, handle, start):
         journal = self.text(handle, f"starts/{start:04d}/journal-0.jsonl")
         return [json.loads(line)["event"] for line in journal.splitlines()]
+
+    def names(self, handle, folder):
+        return self.sh(f"ls {handle.folder}/{folder}").split()
+
+    def allow(self, handle, word):
+        """Open the gate of trainer.py."""
+        self.sh(f"cd {handle.folder} && echo '{word}' > gate.new && mv gate.new gate")
+
+    def withdraw(self, handle):
+        def ended():
+            self.scheduler.withdraw([handle])
+            return (status := self.status(handle)).phase is Phase.ENDED and status
+
+        return wait_for(ended)
 
     def count(self, request):
         """How many jobs in the queue carry the request's token."""
@@ -137,3 +157,15 @@ def site(request, practice, connect):
     for staged in site.requests:  # shown if the test fails
         print(site.transport.run(f"cd {staged.folder} && tail -n 30 launcher.log submits/*/* starts/*/log*").text)
     site.clear()
+
+
+@pytest.fixture
+def chirp(site):
+    """Switch chirp off for the starts to come, and give a function that switches it."""
+
+    def switch(on):
+        site.sh(f'echo "ENABLE_CHIRP = {on}" > "$(condor_config_val LOCAL_CONFIG_FILE)" && condor_reconfig')
+
+    switch(False)
+    yield switch
+    switch(True)

@@ -23,22 +23,13 @@ def test_too_much_memory_is_named_as_the_cause(site):
 
 
 @htcondor
-def test_a_job_past_its_time_is_held_however_quickly_it_started(site):
-    requests = [site.stage(TRAINS, minutes=1) for _ in range(4)]
+def test_a_job_that_overruns_its_time_is_held_and_released_however_quickly_it_started(site, wait_for):
+    requests = [site.stage(setup="exec sleep 300", minutes=1) for _ in range(4)]
     for request in requests:
         site.sh(f"sed -i 's/^allowed_execute_duration = 60$/allowed_execute_duration = 2/' {request.folder}/job.sub")
 
-    handles = site.scheduler.submit(requests)
-
-    assert [site.wait(handle, Phase.HELD).cause for handle in handles] == [Cause.TIME] * 4
-
-
-@pytest.mark.full
-@slurm
-def test_a_job_past_its_time_ends(site):
-    handle = site.submit(site.stage(TRAINS, minutes=1))
-
-    assert site.wait(handle, Phase.ENDED, seconds=150).cause is Cause.TIME
+    for handle in site.scheduler.submit(requests):
+        wait_for(lambda handle=handle: "Job was released" in site.text(handle, f"submits/{handle.token}/events.log"))
 
 
 @htcondor

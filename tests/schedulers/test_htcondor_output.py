@@ -11,7 +11,7 @@ from gpuportal.schedulers.values import Cause, Phase, PoolQuery, PoolUsage, Stat
 
 CANCELLED = Status(Phase.ENDED, Cause.CANCELLED, "via condor_rm (by user practice)")
 EXITED = Status(Phase.ENDED, Cause.EXITED, exit_code=1)
-KILLED = Status(Phase.ENDED, Cause.EXITED, "Killed by signal 9", 137)
+KILLED = Status(Phase.ENDED, Cause.EVICTED, "Killed by signal 9", 137)
 
 
 def captured(name):
@@ -58,11 +58,19 @@ def test_a_job_in_the_queue_has_not_ended(state):
         (3, 0, "The job exceeded its allowed execute duration", Cause.TIME),
         (46, 0, "", Cause.TIME),
         (47, 0, "", Cause.TIME),
-        (13, 104, "reading from file memory.csv", Cause.OTHER),
+        (13, 104, "reading from file memory.csv", Cause.FAULT),
+        (12, 28, "", Cause.FAULT),
+        (36, -1, "", Cause.FAULT),
+        (1, 0, "too little memory", Cause.OTHER),
     ],
 )
 def test_a_hold_has_a_cause(code, subcode, reason, cause):
     assert queued(JobStatus=5, HoldReasonCode=code, HoldReasonSubCode=subcode, HoldReason=reason).cause is cause
+
+
+@pytest.mark.parametrize(("holds", "phase"), [(1, Phase.QUEUED), (20, Phase.HELD)])
+def test_a_hold_that_releases_itself_is_a_wait(holds, phase):
+    assert queued(JobStatus=5, HoldReasonCode=47, NumHolds=holds, SuccessCheckpointExitCode=85).phase is phase
 
 
 def test_the_history():

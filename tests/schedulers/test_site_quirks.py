@@ -86,7 +86,7 @@ def test_a_job_that_slurm_has_forgotten_is_known_from_its_folder(site):
     forgetful = site.with_setup(FORGETFUL)
 
     assert forgetful.find(request) == handle
-    assert forgetful.query([handle])[handle.token].phase is Phase.MISSING
+    assert forgetful.query([handle])[handle.token].exit_code == 0
 
 
 @slurm

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuportal.schedulers.slurm import gpus, states
+from gpuportal.schedulers.slurm import gpus, notes, states
 from gpuportal.schedulers.values import Cause, Phase, PoolQuery, PoolUsage, Status
 
 
@@ -34,6 +34,7 @@ def test_the_queue():
         ("FAILED|0:9", Phase.ENDED, Cause.EXITED, 137),
         ("FAILED|15", Phase.ENDED, Cause.EXITED, 143),
         ("FAILED|75:0", Phase.ENDED, Cause.EVICTED, 75),
+        ("FAILED|76:0", Phase.ENDED, Cause.TIME, 76),
         ("CANCELLED by 1002|0:0", Phase.ENDED, Cause.CANCELLED, None),
         ("TIMEOUT|0", Phase.ENDED, Cause.TIME, None),
         ("OUT_OF_MEMORY|0:125", Phase.ENDED, Cause.MEMORY, None),
@@ -48,6 +49,38 @@ def test_states_and_exit_codes(fields, phase, cause, exit_code):
     status = states.parse(f"7|{fields}|n1|gpuportal-ab\n")["ab", "7"]
 
     assert (status.phase, status.cause, status.exit_code) == (phase, cause, exit_code)
+
+
+@pytest.mark.parametrize(
+    ("line", "phase"),
+    [
+        ("7|PENDING|0||0|gpuportal-ab|launch failed requeued held", Phase.HELD),
+        ("7|FAILED|0:53|n1|0|gpuportal-ab|JobLaunchFailure", Phase.ENDED),
+    ],
+)
+def test_a_failed_launch_is_a_fault(line, phase):
+    status = states.parse(line)["ab", "7"]
+
+    assert (status.phase, status.cause, status.requeues) == (phase, Cause.FAULT, False)
+
+
+@pytest.mark.parametrize(
+    ("note", "cause"),
+    [
+        ("", None),
+        ("silent 20\n0 began 0\n", None),
+        ("silent 300\n0 began 0\n", Cause.EVICTED),
+        ("silent 1\n0 began 0\n0 time 76\n0 requeued 0\n", Cause.CANCELLED),
+        ("silent 1\n0 began 0\n1 began 0\n1 time 76\n0 exited 0\n", Cause.TIME),
+        ("withdrawn\nsilent 1\n0 evicted 75\n", Cause.CANCELLED),
+        ("withdrawn\n", Cause.CANCELLED),
+        ("silent 1\n0 nonsense 0\n", None),
+    ],
+)
+def test_the_note_of_the_latest_run_counts(note, cause):
+    status = notes.parse(note)
+
+    assert (status and status.cause) is cause
 
 
 def test_the_accounts_other_jobs_are_passed_over():

@@ -2,24 +2,57 @@
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
+from gpuportal.schedulers import launcher
 from gpuportal.schedulers.base import Listing
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import printable
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
+from gpuportal.schedulers.htcondor.submit_file import DURATION_HOLDS, EXECUTE_DURATION, MOST_HOLDS, WITHDRAWN_ATTRIBUTE
 from gpuportal.schedulers.values import Cause, Phase, Status
 
 ATTRIBUTES = (
-    *(TOKEN_ATTRIBUTE, "ClusterId", "JobStatus", "RemoteHost"),
+    *(
+        TOKEN_ATTRIBUTE,
+        "ClusterId",
+        "JobStatus",
+        "RemoteHost",
+        WITHDRAWN_ATTRIBUTE,
+        "NumHolds",
+        "SuccessCheckpointExitCode",
+    ),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "ExitCode", "ExitBySignal", "ExitSignal"),
 )
 
-_IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _SENDING_OUTPUT = range(1, 7)
-_TIME_HOLDS = (46, 47)
+_IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _SENDING_OUTPUT, _SUSPENDED = range(1, 8)
+_TRANSFER_HOLDS = (12, 13, 36)  # of outputs, inputs and checkpoints
 _POLICY_HOLDS = (3, 21, 26, 34)
 _POLICY_SUBCODES = {102: Cause.MEMORY, 104: Cause.DISK}
 _POLICY_WORDS = {"memory": Cause.MEMORY, "disk": Cause.DISK, "duration": Cause.TIME}
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How far a job in the queue is on its way out. A job that is neither active nor parked needs only time."""
+
+    active: bool  # idle or running
+    parked: bool  # held, and gone from its node
+    on_node: bool
+    withdrawals: int  # the value of WITHDRAWN_ATTRIBUTE
+
+
+def parse_standings(text: str) -> dict[tuple[str, str], Standing]:
+    return {
+        _key(ad): Standing(
+            active=_number(ad, "jobstatus") in (_IDLE, _RUNNING, _SENDING_OUTPUT, _SUSPENDED),
+            parked=_number(ad, "jobstatus") == _HELD and not _text(ad, "remotehost"),
+            on_node=bool(_text(ad, "remotehost")),
+            withdrawals=_number(ad, WITHDRAWN_ATTRIBUTE.lower()) or 0,
+        )
+        for ad in _ads(text)
+    }
 
 
 def parse_queue(text: str) -> Listing:
@@ -67,20 +100,35 @@ def _key(ad: dict[str, Any]) -> tuple[str, str]:
 def _queued(ad: dict[str, Any]) -> Status:
     state = _number(ad, "jobstatus")
     node = _text(ad, "remotehost").rpartition("@")[2]
+    # The submit files that lack this attribute did not have a job go on after its time limit.
+    requeues = True if _number(ad, "successcheckpointexitcode") else None
+    if _number(ad, WITHDRAWN_ATTRIBUTE.lower()):
+        return Status(Phase.UNKNOWN, reason="It is being withdrawn", node=node)
     if state == _IDLE:
-        return Status(Phase.QUEUED)
+        return Status(Phase.QUEUED, requeues=requeues)
     if state in (_RUNNING, _SENDING_OUTPUT):
-        return Status(Phase.RUNNING, node=node)
+        return Status(Phase.RUNNING, node=node, requeues=requeues)
     # A job shows as held while it is still leaving its node, and may write until it has.
-    if state == _HELD and not node:
-        return Status(Phase.HELD, _hold_cause(ad), _text(ad, "holdreason"))
-    return Status(Phase.UNKNOWN, node=node)
+    if state != _HELD or node:
+        return Status(Phase.UNKNOWN, node=node)
+    if requeues and _releases_itself(ad):
+        return Status(Phase.QUEUED, reason=_text(ad, "holdreason"), requeues=True)
+    return Status(Phase.HELD, _hold_cause(ad), _text(ad, "holdreason"))
+
+
+def _releases_itself(ad: dict[str, Any]) -> bool:
+    """As the submit file's periodic_release."""
+    code, subcode = _number(ad, "holdreasoncode"), _number(ad, "holdreasonsubcode")
+    is_duration = code in DURATION_HOLDS or (code, subcode) == (3, EXECUTE_DURATION)
+    return is_duration and (_number(ad, "numholds") or 0) < MOST_HOLDS
 
 
 def _hold_cause(ad: dict[str, Any]) -> Cause:
     code, subcode = _number(ad, "holdreasoncode"), _number(ad, "holdreasonsubcode")
-    if code in _TIME_HOLDS:
+    if code in DURATION_HOLDS:
         return Cause.TIME
+    if code in _TRANSFER_HOLDS:
+        return Cause.FAULT
     if code not in _POLICY_HOLDS:
         return Cause.OTHER
     if subcode in _POLICY_SUBCODES:
@@ -102,11 +150,11 @@ def _ended(ad: dict[str, Any]) -> Status | None:
 
 
 def _exited(code: int | None) -> Status:
-    return Status(Phase.ENDED, Cause.EXITED, exit_code=code)
+    return Status(Phase.ENDED, launcher.cause(code), exit_code=code)
 
 
 def _killed(signal: int) -> Status:
-    return Status(Phase.ENDED, Cause.EXITED, f"Killed by signal {signal}", 128 + signal)
+    return Status(Phase.ENDED, Cause.EVICTED, f"Killed by signal {signal}", 128 + signal)
 
 
 def _number(ad: dict[str, Any], name: str) -> int | None:

@@ -5,6 +5,12 @@ from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
 from gpuportal.schedulers.values import Request
 
 EVENT_LOG = "events.log"
+# 1 once a job has been withdrawn, and 1 more for each start that it has been given to return its files.
+WITHDRAWN_ATTRIBUTE = "GpuportalWithdrawn"
+DURATION_HOLDS = JOB_DURATION, EXECUTE_DURATION = 46, 47
+# Beyond these the job is left to the portal, so that one which can never work does not go round for ever.
+MOST_HOLDS = 20
+MOST_STARTS_IF_KILLED = 10
 
 
 def render(request: Request) -> str:
@@ -26,21 +32,42 @@ def render(request: Request) -> str:
         [line for line in resources if line],
         _time_limit(request.minutes) if request.minutes else [],
         [f"{name} = {_literal(value)}" for name, value in request.flags.items()],
-        [
-            "# Checkpoints come back through chirp while the job runs, and go out again with each start.",
-            "want_io_proxy = true",
-            "should_transfer_files = YES",
-            "when_to_transfer_output = ON_EXIT",
-            "transfer_input_files = spec.json, gpuportal-runner.pyz, inputs, checkpoints, origin",
-            "transfer_output_files = outbox/",
-        ],
-        [
-            "# An interrupted job stays in the queue.",
-            f"on_exit_remove = ExitCode =!= {launcher.INTERRUPTED} || ExitBySignal",
-        ],
+        _transfers(request),
+        _continuing(),
         ["queue"],
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _transfers(request: Request) -> list[str]:
+    outputs = (launcher.OUTBOX, launcher.FEED)
+    remaps = "; ".join(f"{name} = {receipts.folder(request)}/{name}" for name in outputs)
+    return [
+        "# Checkpoints come back through chirp while the job runs, and go out again with each start.",
+        "want_io_proxy = true",
+        "should_transfer_files = YES",
+        "transfer_input_files = spec.json, gpuportal-runner.pyz, inputs, checkpoints, origin",
+        "# Where chirp is off they lie in the outbox, which HTCondor saves at exit 85 and at an eviction.",
+        f"checkpoint_exit_code = {launcher.CHECKPOINTED}",
+        "when_to_transfer_output = ON_EXIT_OR_EVICT",
+        f"transfer_checkpoint_files = {launcher.OUTBOX}",
+        f"transfer_output_files = {', '.join(outputs)}",
+        f'transfer_output_remaps = "{remaps}"',
+    ]
+
+
+def _continuing() -> list[str]:
+    return [
+        "# For the launcher. A site may set either limit, and to an expression.",
+        '+GpuportalExecuteSeconds = "$$([int(MY.AllowedExecuteDuration ?: 0)])"',
+        '+GpuportalJobSeconds = "$$([int(MY.AllowedJobDuration ?: 0)])"',
+        "# A job that was interrupted, killed or out of time goes on by itself.",
+        f"on_exit_remove = ExitBySignal ? NumJobStarts >= {MOST_STARTS_IF_KILLED} \\",
+        f"    : ExitCode =!= {launcher.INTERRUPTED} && ExitCode =!= {launcher.OUT_OF_TIME}",
+        f"periodic_release = {WITHDRAWN_ATTRIBUTE} =?= undefined && (NumHolds ?: 0) < {MOST_HOLDS} \\",
+        f"    && (HoldReasonCode == {JOB_DURATION} || HoldReasonCode == {EXECUTE_DURATION} \\",
+        f"    || HoldReasonCode == 3 && HoldReasonSubCode == {EXECUTE_DURATION})",
+    ]
 
 
 def _time_limit(minutes: int) -> list[str]:
@@ -48,8 +75,9 @@ def _time_limit(minutes: int) -> list[str]:
         f"allowed_execute_duration = {minutes * 60}",
         "# HTCondor overlooks that limit for a job that starts within a second.",
         "periodic_hold = JobStatus == 2 && JobCurrentStartExecutingDate == ShadowBday \\",
-        "    && time() - ShadowBday > AllowedExecuteDuration",
+        "    && time() - max({ShadowBday, TransferOutFinished ?: 0}) > AllowedExecuteDuration",
         'periodic_hold_reason = "The job exceeded its allowed execute duration"',
+        f"periodic_hold_subcode = {EXECUTE_DURATION}",
     ]
 
 

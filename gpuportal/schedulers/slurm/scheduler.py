@@ -8,10 +8,10 @@ from gpuportal.schedulers import launcher
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
-from gpuportal.schedulers.slurm import gpus, states, submit_file
+from gpuportal.schedulers.slurm import gpus, notes, states, submit_file
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
-KILLED = 128 + 9
+SAVING_SECONDS = 600  # that a withdrawn job gets, before it is cancelled
 ACCOUNTING_DAYS = 30
 REQUEUE_SECONDS = 45  # Slurm's default KillWait, and then some
 REQUEUE_POLL_SECONDS = 1.0
@@ -24,10 +24,12 @@ class Slurm(Scheduler):
     submit_name = "job.sbatch"
     access = "shared"
 
-    _submit_command = f"sbatch --parsable {submit_name}"
+    # Some sites refuse a job that asks to be requeued, each in its own words.
+    _submit_commands = (f"sbatch --parsable {submit_name}", f"sbatch --parsable --no-requeue {submit_name}")
     _evidence = ("receipt",)
     _doubtful = re.compile(
         r"(?i)timed? ?out|unable to contact|zero bytes|connection|communication|temporarily|standby mode|try again"
+        r"|authentication error"
     )
     # These variables override options and hide jobs. The three that stay are how some sites say who pays.
     _after_setup = """
@@ -42,7 +44,7 @@ class Slurm(Scheduler):
     def query(self, handles: Sequence[Handle]) -> dict[str, Status]:
         statuses = super().query(handles)
         # Without cgroups, a job that Slurm kills for its memory is only FAILED, and the cause is in its output.
-        if killed := [handle for handle in handles if statuses[handle.token].exit_code == KILLED]:
+        if killed := [handle for handle in handles if statuses[handle.token].exit_code == submit_file.KILLED]:
             tails = self._tails([f"{handle.folder}/{launcher.LOG}" for handle in killed])
             for handle, tail in zip(killed, tails, strict=True):
                 statuses[handle.token] = states.explain_kill(statuses[handle.token], tail)
@@ -64,10 +66,16 @@ class Slurm(Scheduler):
     def _records(self, handles: Sequence[Handle]) -> Listing:
         try:
             records = self._history([handle.token for handle in handles])
+            # Accounting can lag, or go on showing a job as running that the controller has lost.
+            known = {key: status for key, status in records.items() if status.phase is Phase.ENDED}
         except Unreachable as error:
-            return {(handle.token, handle.id): Status(Phase.UNKNOWN, reason=str(error)) for handle in handles}
-        # Accounting can lag, or go on showing a job as running that the controller has lost.
-        return {key: status for key, status in records.items() if status.phase is Phase.ENDED}
+            known = {(handle.token, handle.id): Status(Phase.UNKNOWN, reason=str(error)) for handle in handles}
+        ended = {key for key, status in known.items() if status.phase is Phase.ENDED}
+        if untold := [handle for handle in handles if (handle.token, handle.id) not in ended]:
+            for handle, reply in zip(untold, self._transport.run_each(list(map(notes.read, untold))), strict=True):
+                if status := notes.parse(reply.text):
+                    known[handle.token, handle.id] = status
+        return known
 
     def _history(self, tokens: Sequence[str]) -> Listing:
         names = ",".join(submit_file.NAME_PREFIX + token for token in tokens)
@@ -79,24 +87,55 @@ class Slurm(Scheduler):
         raise Unreachable(f"Slurm did not list its records: {reply.complaint}")
 
     def _cancel(self, handles: Sequence[Handle]) -> None:
+        self._scancel(list(self._mark(handles)))
+
+    def _withdraw(self, handles: Sequence[Handle]) -> None:
+        """scancel would leave the runner only KillWait to save, so its step is warned first."""
+        marked = self._mark(handles)
+        if not marked:
+            return
+        steps = set(re.findall(r"^(\d+)\.\d+$", self._list("squeue -h -s --me -o %i", "steps"), re.MULTILINE))
+        saving = [handle for handle, seconds in marked.items() if handle.id in steps and seconds < SAVING_SECONDS]
+        for batch in batches(saving, JOBS_PER_COMMAND):
+            # This fails for a job that is already being ended. The next call goes on from whatever happened.
+            self._run(f"scancel --signal=TERM {' '.join(handle.id for handle in batch)}")
+        self._scancel([handle for handle in marked if handle not in saving])
+
+    def _mark(self, handles: Sequence[Handle]) -> dict[Handle, int]:
+        """Forbid those that have not ended to go on. Returns for how many seconds each has been so marked."""
         # scancel takes many ids but only one name, so the tokens are checked against the queue.
-        live = {key for key, status in self._queue().items() if status.phase is not Phase.ENDED}
-        for batch in batches([handle.id for handle in handles if (handle.token, handle.id) in live], JOBS_PER_COMMAND):
+        queue = {key for key, status in self._queue().items() if status.phase is not Phase.ENDED}
+        live = [handle for handle in handles if (handle.token, handle.id) in queue]
+        marks = [f"{handle.folder}/{notes.withdrawn(handle)}" for handle in live]
+        scripts = [f"mkdir {mark} 2>/dev/null; echo $(($(date +%s) - $(stat -c %Y {mark})))" for mark in marks]
+        ages = [reply.text.strip() for reply in self._transport.run_each(scripts)] if live else []
+        # On a full disk there is no mark. The job could save nothing either, and would requeue itself.
+        return {
+            handle: int(age) if re.fullmatch(r"-?[0-9]{1,18}", age) else SAVING_SECONDS
+            for handle, age in zip(live, ages, strict=True)
+        }
+
+    def _scancel(self, handles: Sequence[Handle]) -> None:
+        for batch in batches([handle.id for handle in handles], JOBS_PER_COMMAND):
             reply = self._run(f"scancel {' '.join(batch)}")
             errors = [line for line in _errors(reply) if "Kill job error" in line or self._doubtful.search(line)]
             if not all(map(_ALREADY_ENDED.search, errors)) or (reply.code != 0 and not errors):
                 raise self._failure("Slurm did not cancel the job", reply)
 
     def _interrupt(self, handle: Handle, hard: bool) -> None:
-        # KILL for the job itself would cancel it. The batch script waits for the requeue after its step is killed.
-        kill_steps = f"""
+        # KILL for the job itself would cancel it.
+        signal_steps = f"""
             for step in $(squeue -h -s -j {handle.id} -o %i); do
-                case $step in {handle.id}.[0-9]*) scancel --signal=KILL "$step"; esac
+                case $step in {handle.id}.[0-9]*) scancel --signal={"KILL" if hard else "TERM"} "$step"; esac
             done
         """
+        if self._queue().get((handle.token, handle.id), Status(Phase.MISSING)).requeues is False:
+            self._run(signal_steps)  # the job ends as evicted
+            return
         # Without "Incomplete", a requeue revives a job that was cancelled a moment ago.
-        reply = self._run(f"{kill_steps if hard else ''}\nscontrol requeue Incomplete {handle.id}")
-        if reply.code != 0:
+        reply = self._run(f"{signal_steps if hard else ''}\nscontrol requeue Incomplete {handle.id}")
+        # A batch script whose step was killed may have been the first to ask.
+        if reply.code != 0 and "pending execution" not in reply.complaint:
             raise self._failure("Slurm did not requeue the job", reply)
         self._end_delay(handle)
 

@@ -1,26 +1,91 @@
 """Write job.sbatch. Its paths are relative to the job folder, where sbatch runs."""
 
 from gpuportal.schedulers import launcher, receipts
+from gpuportal.schedulers.slurm import notes
 from gpuportal.schedulers.values import Request
 
 NAME_PREFIX = "gpuportal-"  # the token goes in the name, because accounting does not keep a comment
-GRACE_SECONDS = 600
-KILLED_SECONDS = 10
+OUT_OF_MEMORY = r"exceeded memory limit \([0-9]+ > [0-9]+\)|Exceeded (job|step) memory limit|oom[-_]kill event"
+KILLED = 128 + 9
+MOST_RESTARTS_IF_KILLED = 10  # beyond which the job is left to the portal
 
 _BODY = """\
 echo "$SLURM_JOB_ID" >> {receipt}
-trap 'exit {interrupted}' TERM
+restarts=${{SLURM_RESTART_COUNT:-0}}
+logged=$(wc -c < {log})
+
+# Without accounting, Slurm soon forgets a job. The note tells how it ended.
+note() {{ echo "$restarts $1 ${{2:-0}}" >> {note}; }}
+finish() {{ note "$1" "$2"; exit "$2"; }}
+ask() {{ squeue -h -t all -j "$SLURM_JOB_ID" -O "$1:40" 2>/dev/null | tr -d ' '; }}
+said() {{ tail -c +$((logged + 1)) {log} | grep -qE "$1"; }}
+is_requeued() {{ [ "$(ask RestartCnt)" -gt "$restarts" ] 2>/dev/null; }}
+
+# Slurm is ending the job. The note comes first, since KILL may follow before the runner has saved.
+ended() {{
+    trap '' TERM
+    local why=evicted status={interrupted}
+    if said '\\*\\*\\* JOB .* TIME LIMIT'; then why=time status={out_of_time}
+    elif said '{out_of_memory}'; then why=memory status={killed}
+    elif said '\\*\\*\\* JOB .* PREEMPTION'; then why=preempted
+    elif said '\\*\\*\\* JOB .* (NODE FAIL|REQUEUE)'; then why=evicted
+    elif said '\\*\\*\\* JOB .* CANCELLED'; then why=cancelled status={cancelled}
+    fi
+    note $why $status
+    is_requeued && note requeued
+    [ "$step" ] && wait "$step" 2>/dev/null
+    exit $status
+}}
+trap ended TERM
+
+# Slurm does not requeue a job that has exited. Without "Incomplete", a requeue would revive a cancelled one.
+go_on() {{
+    [ -e {withdrawn} ] && finish cancelled {cancelled}
+    for _ in {{1..10}}; do
+        if answer=$(scontrol requeue Incomplete "$SLURM_JOB_ID" 2>&1); then
+            is_requeued && note requeued
+            sleep 60 & wait $!
+            break
+        fi
+        [[ $answer =~ contact|imed.out|onnection ]] || break
+        sleep 5 & wait $!
+    done
+    leave "$@"
+}}
+
+# The step may have been the first to hear that the job is over.
+leave() {{
+    [[ $(ask State) =~ ^(RUNNING)?$ ]] || {{ sleep 5 & wait $!; ended; }}
+    finish "$@"
+}}
+
+[ -e {withdrawn} ] && finish cancelled {cancelled}
+note began
+(while sleep {heartbeat} && kill -0 $$; do touch -c {note}; done) &> /dev/null &
+
+# The limit may be the partition's, so Slurm is asked.
+unset GPUPORTAL_SECONDS GPUPORTAL_BEGAN
+began=$(date +%s) seconds={seconds}
+if [[ $(ask TimeLeft) =~ ^((([0-9]+)-)?([0-9]+):)?([0-9]+):([0-9]+)$ ]]; then
+    left=("${{BASH_REMATCH[@]}}")
+    seconds=$((((10#0${{left[3]}} * 24 + 10#0${{left[4]}}) * 60 + 10#${{left[5]}}) * 60 + 10#${{left[6]}}))
+fi
+((seconds > 0)) && export GPUPORTAL_SECONDS=$seconds GPUPORTAL_BEGAN=$began
 
 # Only a step is warned of a preemption.
-srun --cpus-per-task={cpus} --export=ALL ./{launcher}
+srun --cpus-per-task={cpus} --export=ALL ./{launcher} &
+step=$!
+wait $step
 status=$?
 
-# Slurm does not requeue a job that has exited, so an evicted one waits to be ended.
+((status > 0)) && said '{out_of_memory}' && finish memory {killed}
 case $status in
-    {interrupted} | 143) sleep {grace} & wait ;;
-    137) sleep {killed} & wait ;;
+    {out_of_time}) go_on time {out_of_time} ;;
+    {interrupted} | 143) go_on evicted {interrupted} ;;
+    {killed}) ((restarts < {most_restarts})) && go_on evicted {interrupted}; leave evicted {interrupted} ;;
 esac
-exit $status
+said 'srun: error: (Unable to (create|confirm|allocate)|Task launch for .* failed)' && leave fault {not_launched}
+leave exited $status
 """
 
 
@@ -41,10 +106,19 @@ def render(request: Request) -> str:
     ]
     body = _BODY.format(
         receipt=receipts.receipt(request),
+        note=notes.path(request),
+        withdrawn=notes.withdrawn(request),
         cpus=request.cpus,
+        seconds=(request.minutes or 0) * 60,
         launcher=launcher.NAME,
+        log=launcher.LOG,
         interrupted=launcher.INTERRUPTED,
-        grace=GRACE_SECONDS,
-        killed=KILLED_SECONDS,
+        out_of_time=launcher.OUT_OF_TIME,
+        cancelled=launcher.WITHDRAWN,
+        not_launched=launcher.NOT_LAUNCHED,
+        killed=KILLED,
+        out_of_memory=OUT_OF_MEMORY,
+        heartbeat=notes.HEARTBEAT_SECONDS,
+        most_restarts=MOST_RESTARTS_IF_KILLED,
     )
     return "#!/bin/bash\n" + "".join(f"#SBATCH {option}\n" for option in options if option) + "\n" + body
