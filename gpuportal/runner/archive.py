@@ -1,16 +1,19 @@
-"""Make model.tar.gz after a script has succeeded."""
+"""Make the archive that comes back: model.tar.gz, or outputs.tar.gz after a failure."""
 
 from __future__ import annotations
 
 import os
-import shutil
 import stat
 import tarfile
 from pathlib import Path
 
 from . import workdir
+from .folder import remove_tree
+from .patterns import Patterns
 
 NAME = "model.tar.gz"
+OUTPUTS = "outputs.tar.gz"
+KERAS_MODEL = "model.keras"
 
 
 def own_archive(outputs: workdir.Listing) -> str | None:
@@ -21,21 +24,24 @@ def own_archive(outputs: workdir.Listing) -> str | None:
     return below[0] if len(below) == 1 else None
 
 
-def pack(working_folder: Path, inputs: workdir.Listing, export: Path, target: Path) -> bool:
-    """Return whether there was anything to pack."""
-    outputs = workdir.changed(workdir.files(working_folder), inputs)
-    own = own_archive(outputs)
-    if own:
-        _link_or_copy(working_folder / own, target)
-        return True
-    members = {path.name: path for path in export.iterdir()}
-    members.update({name: working_folder / name for name in outputs})
-    members.update(_links_to(outputs, working_folder))
-    # Weights hardly compress, so a higher level would only cost time.
-    with tarfile.open(target, "w:gz", compresslevel=1, dereference=True) as archive:
-        for name, path in sorted(members.items()):
-            archive.add(path, name, recursive=False, filter=_without_owner)
-    return bool(members)
+def holds_model(outputs: workdir.Listing, export: Path) -> bool:
+    return KERAS_MODEL in outputs or bool(own_archive(outputs)) or any(export.iterdir())
+
+
+def members(working_folder: Path, outputs: workdir.Listing, patterns: Patterns) -> dict[str, Path]:
+    found = {**{name: working_folder / name for name in outputs}, **_links_to(outputs, working_folder)}
+    return {name: path for name, path in found.items() if patterns.takes(name)}
+
+
+def pack(members: dict[str, Path], target: Path) -> None:
+    try:
+        # Weights hardly compress, so a higher level would only cost time.
+        with tarfile.open(target, "w:gz", compresslevel=1, dereference=True) as archive:
+            for name, path in sorted(members.items()):
+                archive.add(path, name, recursive=False, filter=_without_owner)
+    except OSError:
+        remove_tree(target)
+        raise
 
 
 def _links_to(outputs: workdir.Listing, working_folder: Path) -> dict[str, Path]:
@@ -46,13 +52,6 @@ def _links_to(outputs: workdir.Listing, working_folder: Path) -> dict[str, Path]
         for name, status in workdir.entries(working_folder).items()
         if stat.S_ISLNK(status.st_mode) and os.path.relpath(os.path.realpath(working_folder / name), root) in outputs
     }
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
 
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Callable, Iterable
+from typing import Any, Iterable, Iterator
+
+from . import names
+from .folder import remove_tree
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 _NAME = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9]+))?")
 KERAS, FILES = "keras", "files"
+GARBLED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)  # what using damaged JSON can raise
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,9 @@ def rank(name: str) -> tuple[int, int, int]:
     return int(match[3] or 0), int(match[1]), int(match[2])
 
 
-def newest_first(names: Iterable[str]) -> list[str]:
+def newest_first(found: Iterable[str]) -> list[str]:
     """Leaves out whatever is not named like a checkpoint."""
-    return sorted(filter(_NAME.fullmatch, names), key=rank, reverse=True)
+    return sorted(filter(_NAME.fullmatch, found), key=rank, reverse=True)
 
 
 def listed(root: Path) -> list[tuple[int, int, str]]:
@@ -74,52 +79,90 @@ def measure(path: Path) -> dict[str, Any]:
     return {"size": size, "sha256": digest.hexdigest()}
 
 
-def seal(folder: Path, epoch: int, position: int, needs: list[str]) -> Checkpoint:
+def paths(folder: Path) -> list[str]:
+    """The files in a checkpoint, but for its manifest. Unlike a glob, it fails if a folder vanishes meanwhile."""
+
+    def below(parent: Path, prefix: str) -> Iterator[str]:
+        for path in parent.iterdir():
+            yield from below(path, f"{prefix}{path.name}/") if path.is_dir() else [prefix + path.name]
+
+    return sorted(set(below(folder, "")) - {MANIFEST})
+
+
+def seal(folder: Path, epoch: int | None, position: int, needs: list[str], kind: str = KERAS) -> Checkpoint:
     """Write the manifest of the files in a folder."""
-    files = [{"path": path.name, **measure(path)} for path in sorted(folder.iterdir())]
-    manifest = {"format": FORMAT, "epoch": epoch, "position": position, "needs": needs, "files": files}
-    (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=1).encode())
+    draft = folder.with_name(f"{folder.name}.{MANIFEST}")
+    try:
+        draft.write_bytes(b" ")  # on a full disk, fail before all is read
+        files = [{"path": path, **measure(folder / path)} for path in paths(folder)]
+        manifest = {
+            "format": FORMAT,
+            "kind": kind,
+            "epoch": epoch,
+            "position": position,
+            "needs": needs,
+            "files": files,
+        }
+        draft.write_bytes(json.dumps({**manifest, "digest": _digest(manifest)}, indent=1).encode())
+        draft.replace(folder / MANIFEST)
+    finally:
+        remove_tree(draft)
     return Checkpoint.of(folder.name, manifest)
 
 
-def choose(roots: list[Path], notice: Callable[[str], None]) -> list[Path]:
-    """Return the checkpoints that the newest sound one needs, then that one. Empty if there is none."""
-    faults: dict[str, str | None] = {}
+@dataclass(frozen=True)
+class Choice:
+    chain: list[Path]  # the checkpoints that the newest sound one needs, then that one; empty if there is none
+    passed_over: dict[str, str]  # newer ones, each with the reason
 
-    found = {name: root / name for root in reversed(roots) for _, _, name in listed(root)}
 
-    def fault(name: str) -> str | None:
-        if name not in faults:
-            faults[name] = _fault(found[name]) if name in found else "the folder is missing"
-        return faults[name]
+def choose(roots: list[Path]) -> Choice:
+    @functools.lru_cache(maxsize=None)
+    def examine(name: str) -> tuple[Path, str | None]:
+        """A sound copy if any root has one."""
+        verdict: tuple[Path, str | None] = (roots[0] / name, "the folder is missing")
+        for root in roots:
+            if verdict[1] and (root / name).exists():
+                verdict = (root / name, fault(root / name))
+        return verdict
 
-    candidates = newest_first(found)
-    for name in candidates:
-        reason = fault(name)
+    passed_over: dict[str, str] = {}
+    for name in newest_first({name for root in roots for _, _, name in listed(root)}):
+        path, reason = examine(name)
         if reason is None:
-            needs = Checkpoint.read(found[name]).needs
-            broken = next(filter(fault, needs), None)
+            needs = Checkpoint.read(path).needs
+            broken = next((needed for needed in needs if examine(needed)[1]), None)
             if broken is None:
-                return [found[needed] for needed in (*needs, name)]
-            reason = f"it needs checkpoint {broken}, where {fault(broken)}"
-        notice(f"Checkpoint {name} was passed over: {reason}.")
-    if candidates:
-        notice("No checkpoint could be verified, so training starts from the beginning.")
-    return []
+                return Choice([examine(needed)[0] for needed in (*needs, name)], passed_over)
+            reason = f"it needs checkpoint {broken}, where {examine(broken)[1]}"
+        passed_over[name] = reason
+    return Choice([], passed_over)
 
 
-def _fault(folder: Path) -> str | None:
+def fault(folder: Path) -> str | None:
+    """Say what is wrong with a checkpoint, if anything."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] != FORMAT:
             return f"the manifest has format {manifest['format']}, which this runner cannot read"
-        Checkpoint.of(folder.name, manifest)
+        checkpoint = Checkpoint.of(folder.name, manifest)
+        digest = manifest.pop("digest", None)
+        if digest not in (None, _digest(manifest)):
+            return "the manifest does not match its checksum"
+        if not manifest["files"] or not all(map(_NAME.fullmatch, checkpoint.needs)):
+            raise ValueError
         for file in manifest["files"]:
-            path = folder / file["path"]
-            if not path.is_file():
+            path = folder / names.native(file["path"])
+            if not names.is_confined(file["path"]) or not path.is_file():
                 return f"{file['path']} is missing"
-            if measure(path) != {"size": file["size"], "sha256": file["sha256"]}:
+            if path.stat().st_size != file["size"] or measure(path)["sha256"] != file["sha256"]:
                 return f"{file['path']} does not match its checksum"
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError:
         return "the manifest or a file in it cannot be read"
+    except GARBLED:
+        return "the manifest cannot be read"
     return None
+
+
+def _digest(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()

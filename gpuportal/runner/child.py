@@ -1,4 +1,4 @@
-"""The script's process: started as `python script.py ARGS` would be, with its output captured."""
+"""The script's process: started as `python script.py ARGS` or a shell would start it, with its output captured."""
 
 from __future__ import annotations
 
@@ -15,16 +15,23 @@ import subprocess
 import sys
 import termios
 import threading
+import time
 from pathlib import Path
 
+from . import family
+from .exits import CHECKPOINTED, TERMINATED
 from .spec import Spec
 from .streams import Stream
 
 POLL_SECONDS = 0.05
+DYING_SECONDS = 1.0
+TAIL_BYTES = 16384
 
 
 class Child:
-    def __init__(self, spec: Spec, working_folder: Path, exchange: Path, log: Stream) -> None:
+    def __init__(self, spec: Spec, working_folder: Path, environment: dict[str, str], log: Stream) -> None:
+        command = [*_command(spec, working_folder), *spec.arguments]
+        family.adopt_orphans()
         # The guard leads the script's process group and kills it when its input closes, which happens however the
         # runner ends. Unlike a parent-death signal, that reaches the script's own children too.
         self._guard = subprocess.Popen(
@@ -34,9 +41,9 @@ class Child:
         self._output, writing_end = os.pipe()
         try:
             self._process = subprocess.Popen(
-                [*_command(spec, working_folder), *spec.arguments],
+                command,
                 cwd=working_folder,
-                env=_environment(spec, working_folder, exchange),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=writing_end,
                 stderr=writing_end,
@@ -44,6 +51,10 @@ class Child:
             )
         finally:
             os.close(writing_end)
+        self.tail = b""  # the end of its output
+        self._is_shell = spec.interpreter == "shell"
+        self._orphan_codes: list[int] = []
+        self._catchers: set[int] = set()
         self._log = log
         self._closed = False
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -52,7 +63,35 @@ class Child:
     def exit_code(self) -> int | None:
         """As a shell reports it: 128+N for signal N. None while the script runs."""
         code = self._process.poll()
+        if code is None:
+            self._orphan_codes.clear()
+        self._guard.poll()
+        self._orphan_codes += family.reap_orphans((self._process.pid, self._guard.pid))
         return 128 - code if code is not None and code < 0 else code
+
+    def has_saved(self) -> bool:
+        """Whether it exited 85, or the program did that its shell was running when SIGTERM killed the shell."""
+        code = self.exit_code()
+        return code == CHECKPOINTED or (code == TERMINATED and CHECKPOINTED in self._orphan_codes)
+
+    def was_killed_from_outside(self) -> bool:
+        """A lack of memory kills one process. Only something like a scheduler kills the guard with it."""
+        return not self._closed and self._guard.poll() is not None
+
+    def processes(self) -> list[family.Process]:
+        found = [process for process in family.descendants() if process.pid != self._guard.pid]
+        # Remembered, because a handler may begin by ignoring further signals.
+        self._catchers = {each.pid for each in found if each.catches_sigterm or each.pid in self._catchers}
+        return found
+
+    def is_over(self) -> bool:
+        """A script that ends by itself has finished its work, but a shell may leave a program at it."""
+        code = self.exit_code()
+        return code is not None and not ((self._is_shell or code == TERMINATED) and self.processes())
+
+    def may_be_saving(self) -> bool:
+        """For a script that has outlived SIGTERM."""
+        return any(not process.ignores_sigterm or process.pid in self._catchers for process in self.processes())
 
     def terminate(self) -> None:
         self._signal(signal.SIGTERM)
@@ -63,15 +102,22 @@ class Child:
             return
         self._reader.join(patience)
         self._signal(signal.SIGKILL)
+        deadline = time.monotonic() + DYING_SECONDS
+        while self.processes() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS / 5)
         self._closed = True
         self._reader.join()
-        self._guard.wait()
+        os.close(self._output)
+        self._guard.communicate()
 
     def _signal(self, number: int) -> None:
+        processes = self.processes()
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._guard.pid, number)
-        if self._process.poll() is None and os.getpgid(self._process.pid) != self._guard.pid:
-            self._process.send_signal(number)  # the script has left the group
+        for process in processes:
+            if process.group != self._guard.pid:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(process.pid, number)
 
     def _read(self) -> None:
         while not self._closed:
@@ -79,11 +125,15 @@ class Child:
                 data = os.read(self._output, 1 << 16)
                 if not data:
                     return
-                self._log.write(data)
-        # A daemon that left the group can hold the pipe open for ever, so take only what is in it now.
+                self._keep(data)
+        # A process that cannot be killed can hold the pipe open for ever, so take only what is in it now.
         (unread,) = struct.unpack("i", fcntl.ioctl(self._output, termios.FIONREAD, struct.pack("i", 0)))
         if unread:
-            self._log.write(os.read(self._output, unread))
+            self._keep(os.read(self._output, unread))
+
+    def _keep(self, data: bytes) -> None:
+        self.tail = (self.tail + data)[-TAIL_BYTES:]
+        self._log.write(data)
 
 
 def _become_guard() -> None:
@@ -112,17 +162,17 @@ def _python_commands(folder: Path) -> Path:
     return folder
 
 
-def _environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, str]:
+def environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, str]:
     """Python imports `sitecustomize` before the script, which then needs no wrapper and sees none."""
     site = exchange / "site"
-    site.mkdir()
+    site.mkdir(exist_ok=True)
     (site / "sitecustomize.py").write_bytes(pkgutil.get_data(__package__, "hook/sitecustomize.py") or b"")
     # A copy, because the hook imports from it for hours and the job folder's may be replaced meanwhile.
     shutil.copyfile(Path(__file__).parents[1], site / "runner.pyz")
 
-    environment = dict(os.environ)
-    search_path = [str(site), environment["PYTHONPATH"]] if environment.get("PYTHONPATH") else [str(site)]
-    environment.update(
+    variables = dict(os.environ)
+    search_path = [str(site), variables["PYTHONPATH"]] if variables.get("PYTHONPATH") else [str(site)]
+    variables.update(
         PYTHONPATH=os.pathsep.join(search_path),
         PYTHONUNBUFFERED="1",
         MPLBACKEND="Agg",
@@ -131,7 +181,7 @@ def _environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, 
     )
     if spec.interpreter == "shell":
         commands = _python_commands(exchange / "bin")
-        environment["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
+        variables["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
     # Otherwise `list(set(labels))` would number the classes differently after a resume.
-    environment.setdefault("PYTHONHASHSEED", str(spec.seed))
-    return environment
+    variables.setdefault("PYTHONHASHSEED", str(spec.seed))
+    return variables

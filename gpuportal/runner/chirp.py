@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import socket
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Iterator, TypeVar
 
 from .folder import JobFolder
 
@@ -91,9 +92,9 @@ class ChirpFolder(JobFolder):
     def write_at(self, name: str, offset: int, data: bytes) -> None:
         def write(client: Any) -> None:
             appending = offset > LARGEST_OFFSET
-            descriptor = client._open(name, "wca" if appending else "wc", 0o644)
-            _write_all(client, descriptor, data, None if appending else offset)
-            client._close(descriptor)
+            arrived = client.stat(name)["size"] - offset if appending else 0  # in an earlier try
+            with _opened(client, name, "wca" if appending else "wc") as descriptor:
+                _write_all(client, descriptor, data[arrived:], None if appending else offset)
 
         self._call(name, write)
 
@@ -102,11 +103,10 @@ class ChirpFolder(JobFolder):
 
             def upload(client: Any) -> None:
                 content.seek(0)
-                descriptor = client._open(name, "wct", 0o644)
-                for chunk in iter(lambda: content.read(CHUNK_BYTES), b""):
-                    _write_all(client, descriptor, chunk, None)
-                client._fsync(descriptor)
-                client._close(descriptor)
+                with _opened(client, name, "wct") as descriptor:
+                    for chunk in iter(lambda: content.read(CHUNK_BYTES), b""):
+                        _write_all(client, descriptor, chunk, None)
+                    client._fsync(descriptor)
 
             self._call(name, upload)
 
@@ -123,10 +123,8 @@ class ChirpFolder(JobFolder):
 
     def read(self, name: str) -> bytes:
         def download(client: Any) -> bytes:
-            descriptor = client._open(name, "r", 0o644)
-            content = b"".join(iter(lambda: client._read(descriptor, CHUNK_BYTES), b""))
-            client._close(descriptor)
-            return content
+            with _opened(client, name, "r") as descriptor:
+                return b"".join(iter(lambda: client._read(descriptor, CHUNK_BYTES), b""))
 
         return self._call(name, download)
 
@@ -150,8 +148,13 @@ class ChirpFolder(JobFolder):
                 if waited > self._patience:
                     raise OSError(f"chirp could not reach {name}: {error}") from error
                 time.sleep(min(0.05 + waited / 4, 0.5))
+            except (HTChirp.NoSpace, HTChirp.UnknownError) as error:
+                self._disconnect()
+                # Chirp has no code for a full quota, and reports it as unknown.
+                number = errno.ENOSPC if isinstance(error, HTChirp.NoSpace) else errno.EDQUOT
+                raise OSError(number, f"chirp refused {name}: {error}") from error
             except (HTChirp.ChirpError, RuntimeError, ValueError) as error:
-                self._disconnect()  # a refused write leaves its data unread in the connection
+                self._disconnect()  # a refusal may leave data unread in the connection
                 raise OSError(f"chirp refused {name}: {error}") from error
 
     def _client(self) -> Any:
@@ -165,6 +168,19 @@ class ChirpFolder(JobFolder):
         if getattr(self._thread, "client", None) is not None:
             self._thread.client.disconnect()
         self._thread.client = None
+
+
+@contextlib.contextmanager
+def _opened(client: Any, name: str, flags: str) -> Iterator[int]:
+    descriptor = client._open(name, flags, 0o644)
+    try:
+        yield descriptor
+    except HTChirp.ChirpError:
+        # The submit machine keeps a file open when its connection ends, and with it the room of a removed one.
+        with contextlib.suppress(Exception):
+            client._close(descriptor)
+        raise
+    client._close(descriptor)
 
 
 def _write_all(client: Any, descriptor: int, data: bytes, offset: int | None) -> None:

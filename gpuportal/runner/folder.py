@@ -8,6 +8,8 @@ import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from .names import parents
+
 
 class JobFolder(ABC):
     durable = True  # False where what is stored outlasts the node only once the runner has exited 85
@@ -29,7 +31,7 @@ class JobFolder(ABC):
 
     @abstractmethod
     def put(self, source: Path, name: str) -> None:
-        """Store a local file durably. The source may be gone afterwards."""
+        """Store a local file durably. The source must not change afterwards: the two may share their content."""
 
     @abstractmethod
     def rename(self, old: str, new: str) -> None: ...
@@ -44,6 +46,24 @@ class JobFolder(ABC):
     @abstractmethod
     def remove(self, name: str) -> None:
         """Remove a file or a whole tree, if it is there."""
+
+    def put_all(self, source: Path, paths: list[str], folder: str) -> None:
+        """Store files from below a local folder in one that exists."""
+        for parent in sorted({parent for path in paths for parent in parents(path)}):
+            self.make_folder(f"{folder}/{parent}")
+        for path in paths:
+            self.put(source / path, f"{folder}/{path}")
+
+    def publish(self, name: str, content: bytes) -> None:
+        """Create or replace a small file, so that a reader sees all of it or none."""
+        draft = f"{name}.{len(content)}.part"  # so a draft that was left behind is never the longer one
+        try:
+            self.write_at(draft, 0, content)
+            self.rename(draft, name)
+        except OSError:
+            with contextlib.suppress(OSError):
+                self.remove(draft)
+            raise
 
     def checkpoint_roots(self, here: Path) -> list[Path]:
         """The folders on this node that hold checkpoints to resume from."""
@@ -82,7 +102,8 @@ class LocalFolder(JobFolder):
 
     def put(self, source: Path, name: str) -> None:
         target = self._root / name
-        shutil.move(str(source), str(target))
+        remove_tree(target)
+        link_or_copy(source, target)
         with target.open("rb") as stored:
             os.fsync(stored.fileno())
 
@@ -97,6 +118,13 @@ class LocalFolder(JobFolder):
 
     def remove(self, name: str) -> None:
         remove_tree(self._root / name)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def remove_tree(path: Path) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
+
+from .names import native
 
 FORMAT = 1
 
@@ -42,8 +43,8 @@ class Spec:
             raise ValueError(f"{path} has format {fields['format']}, and this runner reads format {FORMAT}.")
         origin = fields.get("origin")
         return cls(
-            entry=_native(fields["entry"]),
-            arguments=tuple(_native(argument) for argument in fields["arguments"]),
+            entry=native(fields["entry"]),
+            arguments=tuple(native(argument) for argument in fields["arguments"]),
             seed=fields["seed"] % 2**32,  # the range that NumPy and PYTHONHASHSEED accept
             checkpoint_epochs=fields.get("checkpoint_epochs"),
             checkpoint_minutes=fields.get("checkpoint_minutes"),
@@ -53,11 +54,6 @@ class Spec:
             code=fields.get("code") or "",
             keep_checkpoints=fields.get("keep_checkpoints"),
             most_idle_starts=fields.get("most_idle_starts"),
-            outputs=tuple(_native(pattern) for pattern in fields.get("outputs") or ()),
+            outputs=tuple(native(pattern) for pattern in fields.get("outputs") or ()),
             origin=Origin(origin["kind"], tuple(origin["paths"]), origin["label"]) if origin else None,
         )
-
-
-def _native(text: str) -> str:
-    """The portal names files in UTF-8, whatever the locale of this node."""
-    return os.fsdecode(text.encode("utf-8", "surrogateescape"))

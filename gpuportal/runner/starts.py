@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+from functools import partial
+
+from . import room
 from .folder import JobFolder
 
 
@@ -21,6 +25,4 @@ def has_result(folder: JobFolder, first: int) -> bool:
 def claim(folder: JobFolder, taken: int) -> int:
     """Create the folder of the next start, whose number is above `taken` and every start in the job folder."""
     number = max([taken, *numbers(folder)]) + 1
-    while not folder.make_folder(path(number)):
-        number += 1
-    return number
+    return next(free for free in itertools.count(number) if room.insist(partial(folder.make_folder, path(free))))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import threading
 import time
-from typing import Any
+from typing import Any, Callable
 
+from . import room
 from .folder import JobFolder
 
 BATCH_SECONDS = 0.1
@@ -26,6 +27,7 @@ class Stream:
         self._changed = threading.Condition()
         self._closing = False
         self._failure: OSError | None = None
+        self._full_since: float | None = None
         folder.write_at(name, 0, b"")
         self.size = folder.size(name) if appending else 0
         self._sender = threading.Thread(target=self._send, daemon=True)
@@ -40,14 +42,26 @@ class Stream:
         with self._changed:
             return self._changed.wait_for(lambda: len(self._unsent) < BUFFER_BYTES, timeout)
 
-    def close(self) -> None:
-        """Return once everything written is in the job folder, or raise OSError."""
+    def is_stuck(self) -> bool:
+        """Whether the writer has had to stop for lack of room, and none has come."""
+        return len(self._unsent) >= BUFFER_BYTES and self._has_been_full_for(room.PATIENCE_SECONDS)
+
+    def close(self, give_up: Callable[[], bool] = bool) -> None:
+        """Return once everything written is in the job folder, or raise OSError or OutOfRoom."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
-        self._sender.join()
+        deadline = time.monotonic() + room.PATIENCE_SECONDS
+        while self._sender.is_alive():
+            self._sender.join(2 * RETRY_SECONDS)
+            if self._full_since and (give_up() or time.monotonic() > deadline):
+                raise room.OutOfRoom
         if self._failure:
             raise self._failure
+
+    def _has_been_full_for(self, seconds: float) -> bool:
+        since = self._full_since
+        return since is not None and time.monotonic() - since >= seconds
 
     def _send(self) -> None:
         failures = 0
@@ -60,12 +74,14 @@ class Stream:
             try:
                 self._folder.write_at(self._name, self.size, batch)
             except OSError as error:
-                failures += self._closing
+                self._full_since = (self._full_since or time.monotonic()) if room.is_full(error) else None
+                failures += self._closing and not self._full_since
                 if failures == TRIES_AT_CLOSE:
                     self._failure = error
                     return
                 time.sleep(RETRY_SECONDS)
                 continue
+            self._full_since = None
             self.size += len(batch)
             with self._changed:
                 del self._unsent[: len(batch)]

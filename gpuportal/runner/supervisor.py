@@ -1,221 +1,139 @@
-"""One start: run the script, pass on what it reports, and end with a result or an interruption."""
+"""One start: have the script run, and end with a result or an interruption."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import shutil
-import signal
 import time
-import traceback
 from concurrent.futures import wait
 from pathlib import Path
-from typing import Any
 
-from . import archive, checkpoints, node, workdir
-from .child import Child
-from .exchange import Exchange, Plan
-from .exits import CHECKPOINTED, FAILED, SUCCEEDED
-from .folder import JobFolder, remove_tree
+from . import checkpoints, node, workdir
+from .context import Context
+from .delivery import Delivery
+from .exits import CHECKPOINTED, FAILED
+from .folder import JobFolder
+from .liaison import Liaison
+from .listing import Lister
+from .pruning import Pruner
+from .room import OutOfRoom
 from .spec import FORMAT, Spec
-from .stop import POLL_SECONDS, Interrupted, Stop, in_background
-from .streams import Journal, Stream
+from .stop import RESULT, ROOM, SIGNAL, Interrupted, Stop, in_background
+from .training import SaveSandbox, Training
 from .uploads import Uploader
+from .workspace import Workspace
 
-# A scheduler that signals every process may reach the script first. So its end counts only if the runner is then
-# left alone for a while: longer where the script ended as an evicted one does.
-SETTLE_SECONDS = 0.5
-SETTLE_SECONDS_AFTER_SIGNAL = 2.0
-EVICTED_EXIT_CODES = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
-
-SCRIPT_GRACE_SECONDS = 2.0
-LEFTOVER_OUTPUT_SECONDS = 0.3
 LAST_WORDS_SECONDS = 2.0
-
-
-class _SaveSandbox(Exception):
-    """A checkpoint lies in a folder that is not durable."""
 
 
 class Supervisor:
     def __init__(
         self, spec: Spec, here: Path, folder: JobFolder, number: int, stop: Stop, continued: bool = False
     ) -> None:
-        self._continued = continued
-        self._standby: dict[str, Any] | None = None
-        self._spec = spec
-        self._here = here
-        self._folder = folder
-        self._number = number
-        self._stop = stop
-        self._start = f"starts/{number:04d}"
-        self._working_folder = here / "work" / f"{number:04d}"
-        self._exchange = Exchange(here / "work" / f"{number:04d}.runner")
-        remove_tree(self._working_folder)
-        remove_tree(self._exchange.root)
-        self._exchange.create()
-        self._journal = Journal(folder, f"{self._start}/journal-0.jsonl", continued)
-        self._log = Stream(folder, f"{self._start}/log-0.txt", continued)
-        self._uploader = Uploader(folder, self._journal)
-        self._inputs: workdir.Listing = {}
-        self._child: Child | None = None
-        self._unrestored: str | None = None
-        self._model_is_due = False
-        self._error: str | None = None
+        """`continued`: the same start goes on after the runner has exited 85."""
+        context = self._context = stop.during(lambda: Context(spec, here, folder, number, stop, continued))
+        self._workspace = Workspace(here / "inputs", context.working_folder)
+        self._pruner = Pruner(context)
+        self._uploader = Uploader(context, self._pruner)
+        self._training = Training(context, self._workspace, self._uploader, self._pruner)
+        self._lister = Lister(context, self._workspace)
+        Liaison(context)
 
     def run(self, notices: list[str]) -> int:
         """Return the runner's exit status."""
+        context = self._context
         try:
-            return self._conclude(self._train(notices))
-        except Interrupted:
-            self._wind_down()
-            return self._stop.status
-        except _SaveSandbox:
-            self._save()
-            self._log.close()
-            self._journal.close()
-            return CHECKPOINTED
+            try:
+                return self._run(notices)
+            except SaveSandbox:
+                return self._save_sandbox()
+        except Interrupted as interruption:
+            if isinstance(interruption, OutOfRoom) and not context.stop.requested:
+                context.stop.request(ROOM)
+            return self._wind_down()
         finally:
-            shutil.rmtree(self._exchange.root, ignore_errors=True)
+            shutil.rmtree(context.exchange.root, ignore_errors=True)
             with contextlib.suppress(OSError):
-                workdir.discard_inputs(self._working_folder, self._inputs)
+                workdir.discard_inputs(context.working_folder, self._workspace.inputs)
 
-    def _train(self, notices: list[str]) -> int:
-        """Run the script to its end and return its exit code."""
-        try:
-            if not self._continued:
-                description = self._stop.during(node.describe)
-                self._journal.record("start", format=FORMAT, direct=self._folder.durable, **description)
-            for text in notices:
-                self._journal.notice(text)
-            self._stop.during(self._prepare)
-            self._child = Child(self._spec, self._working_folder, self._exchange.root, self._log)
-        except (OSError, ValueError) as error:
-            self._error = f"The script could not be started: {error}"
-            return FAILED
-        if not self._continued:
-            self._journal.record("packages", packages=self._stop.during(node.packages))
-        while True:
-            exit_code = self._child.exit_code()
-            self._relay()
-            if exit_code is not None:
-                return exit_code
-            if self._uploader.stored and not self._folder.durable:
-                raise _SaveSandbox
-            self._stop.wait_until(time.monotonic() + POLL_SECONDS)
-
-    def _prepare(self) -> None:
-        self._inputs = workdir.create(self._here / "inputs", self._working_folder)
-        resume = checkpoints.choose(self._folder.checkpoint_roots(self._here), self._journal.notice)
-        self._unrestored = resume[-1].name if resume else None
-        plan = Plan(
-            start=self._number,
-            working_folder=str(self._working_folder),
-            inputs=self._inputs,
-            checkpoint_epochs=self._spec.checkpoint_epochs,
-            checkpoint_minutes=self._spec.checkpoint_minutes,
-            resume=[str(path) for path in resume],
-            code=self._spec.code,
-        )
-        self._exchange.write_plan(plan)
-
-    def _relay(self) -> None:
-        """Act on the hook's events that are meant for the supervisor, and journal the rest."""
-        for fields in self._exchange.receive():
-            event = fields.pop("event")
-            if event == "staged":
-                staged = self._exchange.staging / fields["name"]
-                self._uploader.add(staged, fields["epoch"], fields["position"], fields["needs"])
-            elif event == "standby":
-                self._standby = fields
-            elif event == "error":
-                self._error = fields["text"]
-            elif event == "export":
-                self._model_is_due = fields["due"]
-            elif not (event == "resumed" and self._continued):
-                self._journal.record(event, **fields)
-            if event == "resumed":
-                self._unrestored = None
-
-    def _conclude(self, exit_code: int) -> int:
-        result: dict[str, Any] = {"format": FORMAT, "time": time.time(), "exit_code": exit_code, "model": None}
-        settle = SETTLE_SECONDS_AFTER_SIGNAL if exit_code in EVICTED_EXIT_CODES else SETTLE_SECONDS
-        settled = time.monotonic() + settle
-        if self._child:
-            self._child.close(LEFTOVER_OUTPUT_SECONDS)
-        if exit_code == 0 and self._unrestored and not self._error:
-            self._error = (
-                f"The script ended without reaching the fit call that checkpoint {self._unrestored} belongs to, so "
+    def _run(self, notices: list[str]) -> int:
+        context, training = self._context, self._training
+        if not context.continued:
+            description = context.stop.during(node.describe)
+            context.journal.record("start", format=FORMAT, direct=context.folder.durable, **description)
+        for text in notices:
+            context.journal.notice(text)
+        idleness = context.stop.during(self._idleness)
+        if idleness:
+            return self._conclude(FAILED, idleness)
+        exit_code = training.run()
+        relay = training.relay
+        error = relay.error
+        if exit_code == 0 and relay.unrestored and not error:
+            error = (
+                f"The script ended without reaching the fit call that checkpoint {relay.unrestored} belongs to, so "
                 "it did not run as it did before the interruption. Run it again as a new job."
             )
-        packed = self._stop.during(self._pack) if exit_code == 0 and not self._error else None
-        self._stop.during(self._uploader.finish)
-        self._stop.wait_until(settled)
-        if packed:
-            result["model"] = self._stop.during(lambda: self._store_model(packed))
-        self._stop.during(self._log.close)
-
-        # From here on the script's end stands, whatever signal comes.
-        self._journal.close()
-        result["error"] = self._error
-        self._folder.write_at(f"{self._start}/result.part", 0, json.dumps(result).encode())
-        self._folder.rename(f"{self._start}/result.part", f"{self._start}/result.json")
-        return SUCCEEDED if result["model"] else FAILED
-
-    def _pack(self) -> Path | None:
-        if self._model_is_due:
-            self._journal.notice(
+        if exit_code == 0 and relay.model_is_due and not error:
+            context.journal.notice(
                 "The script left without running Python's exit handlers, so the trained model could not be added to "
                 "model.tar.gz. The last checkpoint holds its weights."
             )
-        packed = self._exchange.root / archive.NAME
-        try:
-            is_empty = not archive.pack(self._working_folder, self._inputs, self._exchange.export, packed)
-        except Exception as error:
-            traceback.print_exc()
-            self._error = f"The script finished, but model.tar.gz could not be made: {error}"
+        return self._conclude(exit_code, error)
+
+    def _idleness(self) -> str | None:
+        """Why the job must not start again, if it has restarted too often without progress."""
+        context, most = self._context, self._context.spec.most_idle_starts
+        if not most or context.continued:
             return None
-        if is_empty:
-            self._journal.notice(
-                "model.tar.gz is empty: the script left no file in its working folder and no Keras model."
-            )
-        return packed
-
-    def _store_model(self, packed: Path) -> dict[str, Any] | None:
-        try:
-            model = checkpoints.measure(packed)
-            self._folder.put(packed, f"{self._start}/{archive.NAME}")
-        except OSError as error:
-            self._error = f"The script finished, but model.tar.gz could not be stored in the job folder: {error}"
+        roots = context.folder.checkpoint_roots(context.here)
+        savers = [start for root in roots for _, start, _ in checkpoints.listed(root)]
+        idle = context.number - 1 - max([context.spec.first_start - 1, *savers])
+        if idle < most:
             return None
-        return model
+        return (
+            f"The job was interrupted {idle} times in a row before it had stored a checkpoint, so it makes no "
+            "progress. Resume it with more time, a shorter checkpoint interval or a pool that evicts less. A script "
+            "that does not train with Keras's fit must save its own files and exit 85."
+        )
 
-    def _wind_down(self) -> None:
-        self._folder.hurry()
-        self._save()
-        self._journal.record("interrupted", cause="signal")
-        wait([in_background(self._log.close), in_background(self._journal.close)], LAST_WORDS_SECONDS)
+    def _conclude(self, exit_code: int, error: str | None) -> int:
+        context = self._context
+        context.stop.minds_time = False
+        delivery = Delivery(context, self._workspace, exit_code, self._training.ended or time.time(), error)
 
-    def _save(self) -> None:
-        with contextlib.suppress(OSError):
-            self._exchange.stopping.touch()
-        if self._child:
-            self._end_script(self._child)
-        self._relay()
-        self._uploader.finish()
-        standby = self._standby
-        if standby and all(
-            checkpoints.rank(standby["name"]) > checkpoints.rank(name) for name in self._uploader.stored
-        ):
-            folder = self._exchange.standby / standby["name"]
-            self._uploader.add(folder, standby["epoch"], standby["position"], standby["needs"])
+        def deliver() -> int:
+            delivery.store_archive()
+            if delivery.is_success:
+                self._uploader.stop_waiting_for_room()
             self._uploader.finish()
+            self._pruner.finish()
+            delivery.keep_unpacked()
+            return delivery.write_result(self._lister)
 
-    def _end_script(self, child: Child) -> None:
-        if child.exit_code() is None:
-            child.terminate()
-        deadline = time.monotonic() + SCRIPT_GRACE_SECONDS
-        while child.exit_code() is None and time.monotonic() < deadline:
-            self._relay()
-            time.sleep(POLL_SECONDS)
-        child.close(0)
+        # A finished model is worth the scheduler's grace time. A failure may be the eviction's own doing.
+        if delivery.is_success:
+            return context.stop.despite(deliver, context.folder.hurry)
+        return context.stop.during(deliver)
+
+    def _save_sandbox(self) -> int:
+        context = self._context
+        self._training.interrupt()
+        context.stop.during(self._pruner.finish)
+        with contextlib.suppress(OSError):
+            self._lister.finish()
+        context.log.close()
+        context.journal.close()
+        return CHECKPOINTED
+
+    def _wind_down(self) -> int:
+        context = self._context
+        context.folder.hurry()
+        self._training.interrupt()
+        cause = context.stop.cause or SIGNAL
+        if cause == RESULT:
+            context.journal.notice("A later start has ended the job, so this one stops.")
+        context.journal.record("interrupted", cause=SIGNAL if cause == RESULT else cause)
+        last_words = (self._lister.finish, context.log.close, context.journal.close)
+        wait([in_background(work) for work in last_words], LAST_WORDS_SECONDS)
+        return context.stop.status

@@ -2,48 +2,127 @@
 
 from __future__ import annotations
 
-import queue
+import contextlib
 import shutil
 import threading
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import checkpoints
-from .folder import JobFolder
-from .streams import Journal
+from . import checkpoints, room
+from .checkpoints import Checkpoint
+from .context import Context
+from .pruning import Pruner
+from .stop import ROOM
+
+TRIES = 3
+RETRY_SECONDS = 0.3
+BLOCKING_BACKLOG = 3  # the hook stages no more than this, and then a fit's end waits
+
+
+@dataclass(frozen=True)
+class Staged:
+    folder: Path
+    epoch: int | None
+    position: int
+    needs: list[str]
+    kind: str = checkpoints.KERAS
 
 
 class Uploader:
     """The hook bounds the backlog by counting staged folders, so each is removed once it is dealt with."""
 
-    def __init__(self, folder: JobFolder, journal: Journal) -> None:
-        self._folder = folder
-        self._journal = journal
+    def __init__(self, context: Context, pruner: Pruner) -> None:
         self.stored: list[str] = []
-        self._waiting: queue.Queue[tuple[Path, int, int, list[str]]] = queue.Queue()
+        self._context = context
+        self._pruner = pruner
+        self._waiting: list[Staged] = []  # the first is under way
+        self._changed = threading.Condition()
+        self._is_awaited = False
+        self._waits_for_room = True
         threading.Thread(target=self._work, daemon=True).start()
 
-    def add(self, staged: Path, epoch: int, position: int, needs: list[str]) -> None:
-        self._waiting.put((staged, epoch, position, needs))
+    def add(self, staged: Staged) -> None:
+        with self._changed:
+            self._waiting.append(staged)
+            self._changed.notify_all()
 
-    def finish(self) -> None:
-        self._waiting.join()
+    def finish(self, but: int = 0) -> None:
+        """Wait until no more than `but` checkpoints are left."""
+        with self._changed:
+            self._is_awaited = True
+            self._changed.wait_for(lambda: len(self._waiting) <= but)
+            self._is_awaited = False
+
+    def stop_waiting_for_room(self) -> None:
+        self._waits_for_room = False
 
     def _work(self) -> None:
         while True:
-            staged, epoch, position, needs = self._waiting.get()
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting)
+            staged = self._waiting[0]
             try:
-                self._upload(staged, checkpoints.seal(staged, epoch, position, needs))
+                self._store(staged)
             except Exception as error:
-                self._journal.notice(f"The checkpoint of epoch {epoch} could not be stored in the job folder: {error}")
+                what = "the script's files" if staged.kind == checkpoints.FILES else f"epoch {staged.epoch}"
+                text = f"The checkpoint of {what} could not be stored in the job folder: {error}"
+                self._context.notice(text, topic=f"not stored: {type(error)}")
             finally:
-                shutil.rmtree(staged, ignore_errors=True)
-                self._waiting.task_done()
+                shutil.rmtree(staged.folder, ignore_errors=True)
+                with self._changed:
+                    del self._waiting[0]
+                    self._changed.notify_all()
 
-    def _upload(self, staged: Path, checkpoint: checkpoints.Checkpoint) -> None:
-        incoming = f"incoming/{checkpoint.name}"
-        self._folder.make_folder(incoming)
-        for path in sorted(staged.iterdir()):
-            self._folder.put(path, f"{incoming}/{path.name}")
-        self._folder.rename(incoming, f"checkpoints/{checkpoint.name}")
-        self._journal.record("checkpoint", **checkpoint.event_fields())
+    def _store(self, staged: Staged) -> None:
+        def is_dispensable() -> bool:
+            later = self._waiting[1:]
+            return not self._waits_for_room or any(staged.folder.name not in other.needs for other in later)
+
+        failures = 0
+        while True:
+            try:
+                checkpoint = self._context.insist(lambda: self._upload(staged), is_dispensable)
+                break
+            except room.OutOfRoom:
+                if is_dispensable() or self._context.stop.requested:
+                    raise
+                # Training that still goes on is worth more than a fresh start, which would find no room either.
+                if self._is_awaited or len(self._waiting) >= BLOCKING_BACKLOG:
+                    self._context.stop.request(ROOM)
+                    raise
+            except OSError:
+                failures += 1
+                if failures == TRIES or self._context.stop.requested:
+                    raise
+                time.sleep(RETRY_SECONDS)
+        self._context.journal.record("checkpoint", **checkpoint.event_fields())
+        self._pruner.note(checkpoint)
         self.stored.append(checkpoint.name)
+
+    def _upload(self, staged: Staged) -> Checkpoint:
+        folder, began = self._context.folder, time.monotonic()
+        if (staged.folder / checkpoints.MANIFEST).exists():  # by an earlier try
+            checkpoint = Checkpoint.read(staged.folder)
+        else:
+            checkpoint = checkpoints.seal(staged.folder, staged.epoch, staged.position, staged.needs, staged.kind)
+        present = folder.names("checkpoints")
+        missing = [name for name in staged.needs if name not in present and folder.durable]
+        if missing:
+            raise ValueError(f"it needs checkpoint {missing[0]}, which is not there")
+        incoming = f"incoming/{checkpoint.name}"
+        try:
+            if not folder.make_folder(incoming):
+                folder.remove(incoming)
+                folder.make_folder(incoming)
+            # No folder is made twice: if a later start clears this one away, the upload fails and is never partial.
+            folder.put_all(staged.folder, [*checkpoints.paths(staged.folder), checkpoints.MANIFEST], incoming)
+            if checkpoint.name in present and checkpoint.name in self._pruner.damaged:
+                self._pruner.discard(f"checkpoints/{checkpoint.name}")
+            folder.rename(incoming, f"checkpoints/{checkpoint.name}")
+        except OSError:
+            with contextlib.suppress(OSError):
+                folder.remove(incoming)  # or it would take the room that the log needs
+            raise
+        self._context.stop.allow(time.monotonic() - began)
+        return checkpoint

@@ -2,13 +2,14 @@
 
 import errno
 import os
+import re
 import shutil
 import socketserver
 import threading
 from pathlib import Path
 
 NOT_AUTHORIZED, NO_SPACE, UNKNOWN = -2, -6, -127
-ERRORS = {errno.ENOENT: -3, errno.EEXIST: -4, errno.ENOTEMPTY: -15}
+ERRORS = {errno.ENOSPC: NO_SPACE, errno.ENOENT: -3, errno.EEXIST: -4, errno.ENOTEMPTY: -15}
 HANG_UP_BEFORE, HANG_UP_AFTER = "hang up before the command runs", "hang up instead of replying"
 
 
@@ -45,7 +46,7 @@ class _Connection(socketserver.StreamRequestHandler):
 
     def _serve(self):
         for line in self.rfile:
-            command, *words = line.decode().split()
+            command, *words = (re.sub(r"\\(.)", r"\1", word) for word in re.findall(r"(?:\\.|[^ \n])+", line.decode()))
             data = self.rfile.read(int(words[1])) if command in ("write", "pwrite") else b""
             fault = self.server.fault(command, self.opened[int(words[0])] if words[0].isdigit() else words[0])
             if fault == HANG_UP_BEFORE:
@@ -67,7 +68,7 @@ class _Connection(socketserver.StreamRequestHandler):
                 return 0
             case "getdir", name:
                 listing = "".join(f"{path.name}\n" for path in (folder / name).iterdir()) + ".\n..\n"
-                return f"{len(listing)}\n{listing}"
+                return f"{len(listing.encode())}\n{listing}"
             case "mkdir", name, _:
                 return (folder / name).mkdir()
             case "rename", old, new:

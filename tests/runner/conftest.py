@@ -1,6 +1,7 @@
 import pytest
 
 from gpuportal.practice import tools
+from tests.runner.chirp_proxy import ChirpProxy
 from tests.runner.harness import Job
 
 
@@ -15,6 +16,34 @@ def make_job(tmp_path_factory):
     yield make
     for job in jobs:
         job.close()
+
+
+@pytest.fixture
+def chirp_job(make_job):
+    proxies = []
+
+    def make(script, **options):
+        job = make_job(script, access="chirp", **options)
+        proxies.append(ChirpProxy(job.folder))
+        return job, proxies[-1]
+
+    yield make
+    for proxy in proxies:
+        proxy.close()
+
+
+@pytest.fixture(params=["shared", "chirp"])
+def either_job(request, make_job, chirp_job):
+    """Jobs whose starts work in the job folder, and then jobs whose starts each get a scratch folder."""
+
+    def make(script, **options):
+        if request.param == "shared":
+            return make_job(script, **options)
+        job, proxy = chirp_job(script, **options)
+        job.node = lambda: proxy.announce(job.scratch())
+        return job
+
+    return make
 
 
 @pytest.fixture(scope="session")

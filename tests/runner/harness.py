@@ -74,7 +74,7 @@ class Job:
         """`hold_at` is a text and a count: the script stands still once it has printed the text that many times."""
         if hold_at:
             environment.update(PYTHONPATH=str(HERE / "hold"), HOLD_AT=json.dumps(hold_at))
-        start = Start(self, cwd or self.folder, {**os.environ, **QUIET_TENSORFLOW, **environment})
+        start = Start(self, cwd or self.node(), {**os.environ, **QUIET_TENSORFLOW, **environment})
         self._starts.append(start)
         return start
 
@@ -87,6 +87,10 @@ class Job:
         start.wait_for_log(HELD)
         start.wait_until(lambda: checkpoint in start.positions("checkpoint"), f"checkpoint {checkpoint}")
         return start.stop(number)
+
+    def node(self):
+        """Where the next start runs."""
+        return self.folder
 
     def scratch(self):
         """What HTCondor copies to the node."""
@@ -140,6 +144,13 @@ class Start:
         wait_for(lambda: all(map(is_gone, family)), "the script's processes to end", 20)
         return self
 
+    def stop_everything(self, number=signal.SIGTERM):
+        """Signal every process as Slurm does, the runner last."""
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.send_signal(number)
+        return self.stop()
+
     def wait_until(self, condition, what):
         wait_for(lambda: condition() or self.process.poll() is not None, what)
         assert condition(), f"The runner ended before {what}:\n{self.story}"
@@ -167,6 +178,13 @@ class Start:
     def story(self):
         return "\n".join([self.log[-3000:], *self.notices, str(self.result), self._printed.read_text()])
 
+    @property
+    def files(self):
+        return {file["path"]: file for file in json.loads(self._read("files.json") or '{"files": []}')["files"]}
+
+    def names(self, kind):
+        return [event["name"] for event in self.events(kind)]
+
     def events(self, kind=None):
         events = map(json.loads, self._read("journal-0.jsonl").split(b"\n")[:-1])
         return [event for event in events if kind in (None, event["event"])]
@@ -180,7 +198,10 @@ class Start:
         packed = self._read("model.tar.gz")
         assert (self.result["exit_code"], self.result["error"]) == (0, None)
         assert self.result["model"] == {"size": len(packed), "sha256": hashlib.sha256(packed).hexdigest()}
-        with tarfile.open(self.folder / "model.tar.gz") as archive:
+        return self.unpack("model.tar.gz")
+
+    def unpack(self, name):
+        with tarfile.open(self.folder / name) as archive:
             return {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
 
     def _read(self, name):

@@ -47,17 +47,17 @@ def test_a_damaged_checkpoint_is_passed_over(tmp_path, name, content, reason):
     (newer / name).unlink()
     if content is not None:
         (newer / name).write_bytes(content)
-    notices = []
-    assert checkpoints.choose([tmp_path], notices.append) == [older]
-    assert [reason in notice and newer.name in notice for notice in notices] == [True]
+    choice = checkpoints.choose([tmp_path])
+    assert (choice.chain, list(choice.passed_over)) == ([older], [newer.name])
+    assert reason in choice.passed_over[newer.name]
 
 
 def test_a_checkpoint_is_only_as_sound_as_those_that_it_needs(tmp_path):
     early, end = store(tmp_path, "000001-0001"), store(tmp_path, "000002-0001")
     later = store(tmp_path, "000003-0002", needs=[end.name])
-    assert checkpoints.choose([tmp_path], print) == [end, later]
+    assert checkpoints.choose([tmp_path]).chain == [end, later]
     (end / "weights.npz").unlink()
-    assert checkpoints.choose([tmp_path], print) == [early]
+    assert checkpoints.choose([tmp_path]).chain == [early]
 
 
 def test_starting_over_is_never_silent(make_job):

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.runner.chirp_proxy import HANG_UP_AFTER, HANG_UP_BEFORE, NO_SPACE, NOT_AUTHORIZED, ChirpProxy
+from tests.runner.chirp_proxy import HANG_UP_AFTER, HANG_UP_BEFORE, NO_SPACE, NOT_AUTHORIZED
 from tests.runner.harness import SCRIPTS, wait_for
 
 WRITES = """
@@ -15,20 +15,6 @@ WRITES = """
     open("weights", "wb").write(random.Random(0).randbytes(3_000_000))
     """
 LINES = "".join(f"{line}\n" for line in range(2000))
-
-
-@pytest.fixture
-def chirp_job(make_job):
-    proxies = []
-
-    def make(script, **options):
-        job = make_job(script, access="chirp", **options)
-        proxies.append(ChirpProxy(job.folder))
-        return job, proxies[-1]
-
-    yield make
-    for proxy in proxies:
-        proxy.close()
 
 
 def hang_up_on_first_tries(when):
@@ -75,12 +61,12 @@ def test_an_eviction_does_not_wait_for_a_chirp_that_is_down(chirp_job):
     assert (start.process.wait(20), start.result) == (75, None)
 
 
-def test_a_model_that_does_not_fit_on_the_login_node_is_a_failure(chirp_job):
+def test_a_model_that_the_login_node_refuses_is_a_failure(chirp_job):
     job, proxy = chirp_job(WRITES)
-    proxy.fault = lambda command, path: NO_SPACE if command == "write" and path.endswith("model.tar.gz") else None
+    proxy.fault = lambda command, path: NOT_AUTHORIZED if command == "write" and "model.tar.gz" in path else None
     start = job.run(cwd=proxy.announce(job.scratch()))
     assert (start.status, start.result["model"]) == (1, None)
-    assert "not enough space" in start.result["error"]
+    assert "not authorized" in start.result["error"]
 
 
 @pytest.mark.parametrize("how", ["no configuration", "garbled configuration", "no proxy", "files refused", "hangs up"])
@@ -116,7 +102,7 @@ def test_a_killed_fit_resumes_on_another_node_though_one_upload_failed(chirp_job
     proxy.fault = lambda command, path: NO_SPACE if command == "write" and "000002" in path else None
     first = job.evict("Epoch 6/6", checkpoint=4, number=signal.SIGKILL, cwd=proxy.announce(job.scratch()))
     assert job.checkpoints() == ["000004-0001"]
-    assert "The checkpoint of epoch 2 could not be stored" in first.notices[0]
+    assert "The checkpoint of epoch 2 could not be stored" in first.notices[-1]
 
     second = job.run(cwd=proxy.announce(job.scratch()))
     assert (second.positions("resumed"), second.positions("epoch")) == ([4], [5, 6])

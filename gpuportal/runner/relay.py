@@ -1,0 +1,74 @@
+"""Act on the hook's events that are meant for the supervisor, and journal the rest."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from . import workdir
+from .context import Context
+from .uploads import Staged, Uploader
+
+SLOW_UPLOAD_BYTES_PER_SECOND = 20e6
+
+
+class Relay:
+    """What one run of the script has reported."""
+
+    def __init__(self, context: Context, uploader: Uploader, position: int, resume: list[Path], is_quiet: bool) -> None:
+        self.position = position
+        self.unrestored = resume[-1].name if resume else None
+        self.has_fit_checkpoint = bool(resume)
+        self.has_model = False
+        self.model_is_due = False
+        self.error: str | None = None
+        self.last_notice = ""
+        self._context = context
+        self._uploader = uploader
+        self._is_quiet = is_quiet  # about resuming, which the same start does after every checkpoint without chirp
+        self._standby: dict[str, Any] | None = None
+
+    def pump(self) -> None:
+        for fields in self._context.exchange.receive():
+            event = fields.pop("event")
+            if event in ("epoch", "resumed", "staged", "standby"):
+                self.position = max(self.position, fields["position"])
+            if event == "staged":
+                self.has_fit_checkpoint, self._standby = True, None
+                self._store(self._context.exchange.staging / fields["name"], fields)
+            elif event == "standby":
+                self.has_fit_checkpoint, self._standby = True, fields
+                self._allow_for(self._context.exchange.standby / fields["name"])
+            elif event == "error":
+                self.error = fields["text"]
+            elif event == "export":
+                self.has_model, self.model_is_due = True, fields["due"]
+            elif not (event == "resumed" and self._is_quiet):
+                self._context.journal.record(event, **fields)
+            if event == "notice":
+                self.last_notice = fields["text"]
+            if event == "resumed":
+                self.unrestored = None
+
+    def store_standby(self) -> None:
+        """Safe while the script runs: the hook removes a standby only after it has announced what replaces it."""
+        while self._standby:
+            standby = self._standby
+            taken = self._context.outgoing / standby["name"]
+            with contextlib.suppress(OSError):
+                (self._context.exchange.standby / standby["name"]).rename(taken)
+            self.pump()
+            if self._standby is standby:
+                self._standby = None
+                if taken.exists():
+                    self._store(taken, standby)
+
+    def _store(self, folder: Path, fields: dict[str, Any]) -> None:
+        self._uploader.add(Staged(folder, fields["epoch"], fields["position"], fields["needs"]))
+
+    def _allow_for(self, standby: Path) -> None:
+        """With a long interval, the standby may be the first thing that this start has to store."""
+        if not self._uploader.stored:
+            size = sum(size for size, _ in workdir.files(standby).values())
+            self._context.stop.allow(size / SLOW_UPLOAD_BYTES_PER_SECOND)
