@@ -3,12 +3,20 @@
 import shutil
 
 from django.core.files.storage import default_storage
+from django.http import Http404
 from django.utils import timezone
 
-from jobs import hints
-from jobs.models import Event, FolderRemoval, Submission
+from jobs import checkpoints, endings, hints, submissions
+from jobs.models import Artifact, Event, FolderRemoval, Job, Submission
 from jobs.states import IllegalMove, State
-from jobs.transitions import locked, move, record
+from jobs.transitions import locked, record
+
+_ABANDONED = "Its owner stopped waiting for it."
+
+
+def situation(job: Job) -> str:
+    """Completes "this one is ..."."""
+    return "being cancelled" if job.is_cancelling else "being paused" if job.is_pausing else job.state
 
 
 def cancel(job_id: int) -> None:
@@ -18,22 +26,35 @@ def cancel(job_id: int) -> None:
         if not job.can_cancel:
             raise IllegalMove(f"This job has already ended ({job.outcome}), so there is nothing to cancel.")
         job.cancel_requested = True
-        submission = job.submissions.latest()
-        submission.unwanted, submission.interruption, submission.due = True, "", timezone.now()
-        if submission.attempted:
-            record(job, Event.Kind.REQUEST, "Cancellation requested.")
-        else:
-            submission.closed = True
-            move(job, State.CANCELLED, "Cancelled before it reached the cluster.")
-        submission.save()
-        hints.wake(job.account_id)
+        record(job, Event.Kind.REQUEST, "Cancellation requested.")
+        submissions.withdraw(job, at_once=True)
+        endings.end_if_left(job)
+
+
+def pause(job_id: int) -> None:
+    with locked(job_id) as job:
+        if job.is_pausing:
+            return
+        if not job.can_pause:
+            raise IllegalMove(f"Only a job that is under way can be paused, and this one is {situation(job)}.")
+        job.pause_requested = True
+        record(job, Event.Kind.REQUEST, "Pause requested.")
+        submissions.withdraw(job)
+        endings.end_if_left(job)
+
+
+def check_resumable(job: Job) -> None:
+    if not job.can_resume:
+        advice = " Pause it first." if job.can_pause else ""
+        raise IllegalMove(
+            f"Only a paused, held or failed job can be resumed, and this one is {situation(job)}.{advice}"
+        )
 
 
 def interrupt(job_id: int, hard: bool = False) -> None:
     with locked(job_id) as job:
         if not job.can_interrupt:
-            now = "being cancelled" if job.is_cancelling else job.state
-            raise IllegalMove(f"Only a running job can be evicted, and this one is {now}.")
+            raise IllegalMove(f"Only a running job can be evicted, and this one is {situation(job)}.")
         submission = job.submissions.latest()
         if submission.interruption:
             raise IllegalMove("An eviction has already been requested. Wait for it to happen.")
@@ -43,20 +64,53 @@ def interrupt(job_id: int, hard: bool = False) -> None:
         hints.wake(job.account_id)
 
 
+def abandon(job_id: int) -> None:
+    """End a job with what is here, for a cluster that may never answer. A cancellation is still sent if it does."""
+    with locked(job_id) as job:
+        if not job.can_abandon:
+            advice = " Cancel it first." if job.can_cancel else ""
+            raise IllegalMove(f"This job is {situation(job)}, so it is not waiting for its end.{advice}")
+        record(job, Event.Kind.REQUEST, "Stopped waiting for the cluster. What had not come back stays there.")
+        now = timezone.now()
+        job.submissions.filter(settled=None).update(settled=now)
+        job.starts.filter(ended=None).update(ended=now)
+        if job.state != State.SYNCING:
+            endings.end(job, State.CANCELLED)
+        under_way = job.artifacts.filter(stage__in=Artifact.UNDER_WAY)
+        under_way.filter(kind=Artifact.Kind.CHECKPOINT).update(stage=Artifact.Stage.REMOTE, problem="")
+        under_way.update(stage=Artifact.Stage.UNUSABLE, problem=_ABANDONED)
+        if job.state == State.SYNCING:
+            endings.finish(job)
+
+
+def pin(job_id: int, name: str, pinned: bool = True) -> None:
+    """A pinned checkpoint is fetched, and pruned at neither end."""
+    with locked(job_id) as job:
+        checkpoint = checkpoints.of(job).filter(name=name.replace("\0", " ")).first()
+        if checkpoint is None:
+            raise Http404(f"Job {job.pk} has no checkpoint “{name}”. It may have been pruned.")
+        checkpoint.pinned = pinned
+        checkpoint.save()
+        if pinned:
+            checkpoints.want(checkpoints.chain(checkpoint) or [checkpoint])
+        hints.wake(checkpoint.submission.account_id)
+
+
+def remove_folders(job_id: int) -> None:
+    """Whatever they hold that is not here."""
+    with locked(job_id) as job:
+        _check_finished(job)
+        _order_removal(job)
+        not_here = [Artifact.Stage.REMOTE, *Artifact.UNDER_WAY]
+        checkpoints.discard(job.artifacts.filter(stage__in=not_here))
+        record(job, Event.Kind.REQUEST, "Removal of its files from the cluster requested.")
+
+
 def delete(job_id: int) -> None:
     """Remove a finished job with its files, here and on the cluster."""
     with locked(job_id) as job:
-        if not job.is_finished:
-            advice = "Cancel it first." if job.can_cancel else "Wait for it to finish."
-            raise IllegalMove(f"This job is still {job.state}. {advice}")
-        for submission in job.submissions.all():
-            FolderRemoval.objects.create(
-                account_id=submission.account_id,
-                token=submission.token,
-                folder=submission.folder,
-                scheduler_id="" if submission.closed else submission.scheduler_id,
-            )
-            hints.wake(submission.account_id)
+        _check_finished(job)
+        _order_removal(job)
         stored = list(job.artifacts.exclude(file="").values_list("file", flat=True))
         folder = job.data_folder
         job.starts.update(packages={})
@@ -64,3 +118,23 @@ def delete(job_id: int) -> None:
     for name in stored:
         default_storage.delete(name)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _check_finished(job: Job) -> None:
+    if not job.is_finished:
+        advice = "Cancel it first." if job.can_cancel else "Wait for it to finish."
+        raise IllegalMove(f"This job is still {job.state}. {advice}")
+
+
+def _order_removal(job: Job) -> None:
+    for last in submissions.folders(job):
+        still_open = submissions.sharing(last).filter(closed=False).first()
+        if still_open or not last.folder_removed:
+            FolderRemoval.objects.create(
+                account_id=last.account_id,
+                token=(still_open or last).token,
+                folder=last.folder,
+                scheduler_id=still_open.scheduler_id if still_open else "",
+            )
+            hints.wake(last.account_id)
+    job.submissions.update(folder_removed=True, tidy_due=None, kept_because="")

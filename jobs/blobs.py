@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs import disk
-from jobs.models import Blob
+from jobs.models import Artifact, Blob
 
 
 def store(content: IO[bytes]) -> Blob:
@@ -24,6 +24,18 @@ def store(content: IO[bytes]) -> Blob:
     return blob
 
 
+def adopt(artifact: Artifact) -> Blob:
+    """A second name for its file, so that it outlives its own job at no cost in space."""
+    blob = touch(Blob(artifact.sha256, artifact.size))
+    blob.path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        blob.path.hardlink_to(artifact.file.path)
+    except OSError:  # it is there already, or on another file system
+        with artifact.file.open("rb") as content:
+            disk.write_once(blob.path, content)
+    return blob
+
+
 def touch(blob: Blob) -> Blob:
     defaults = {"size": blob.size, "touched": timezone.now()}
     return Blob.objects.update_or_create(sha256=blob.sha256, defaults=defaults)[0]
@@ -32,7 +44,7 @@ def touch(blob: Blob) -> Blob:
 def sweep() -> None:
     """Remove what no job uses, once no open form is likely to."""
     idle = Blob.objects.filter(touched__lt=timezone.now() - timedelta(seconds=settings.KEEP_UPLOADS_SECONDS))
-    for sha256 in idle.filter(inputs=None).values_list("pk", flat=True):
+    for sha256 in idle.filter(inputs=None, origin_files=None).values_list("pk", flat=True):
         with transaction.atomic():
             if blob := idle.select_for_update().filter(pk=sha256).first():
                 path = blob.path

@@ -18,6 +18,13 @@ def append(path: Path, committed: int, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".part")
+    append(draft, 0, data)
+    draft.replace(path)
+
+
 def write_once(path: Path, content: IO[bytes]) -> None:
     """Unless the file is there. A link appears whole or not at all, so of two writers at once the first wins."""
     if path.exists():

@@ -10,7 +10,14 @@ def artifact(job: Job, name: str) -> FileResponse:
     found = job.artifacts.filter(name=name.replace("\0", " "), stage=Artifact.Stage.READY).first()
     if found is None:
         raise Http404(f"Job {job.pk} has no artifact “{name}”{'' if job.is_finished else ' yet'}.")
-    return FileResponse(found.file.open("rb"), as_attachment=True, filename=found.name)
+    try:
+        content = found.file.open("rb")
+    except FileNotFoundError:
+        raise Http404(f"“{name}” has just been pruned.") from None
+    if found.path:
+        filename = "".join(letter if letter.isprintable() else "_" for letter in found.path.rpartition("/")[2])
+        return FileResponse(content, as_attachment=True, filename=filename, content_type="application/octet-stream")
+    return FileResponse(content, as_attachment=True, filename=found.name)
 
 
 def input_file(job: Job, input_id: int) -> FileResponse:

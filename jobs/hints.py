@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Iterator
 
 from celery import current_app
@@ -49,6 +50,21 @@ def is_watched(account_id: int) -> bool:
     with _optional():
         return bool(cache.get(f"watched:{account_id}"))
     return False
+
+
+def browse(job: Job) -> None:
+    """Have the list of this job's files kept fresh for a while."""
+    with _optional():
+        now = time.time()
+        wanted = {pk: until for pk, until in cache.get(f"browsed:{job.account_id}", {}).items() if until > now}
+        # Of two writers at once one is lost, until its page polls again.
+        cache.set(f"browsed:{job.account_id}", {**wanted, job.pk: now + settings.WATCH_SECONDS}, settings.WATCH_SECONDS)
+
+
+def browsed(account_id: int) -> list[int]:
+    with _optional():
+        return [pk for pk, until in cache.get(f"browsed:{account_id}", {}).items() if until > time.time()]
+    return []
 
 
 def beat() -> None:

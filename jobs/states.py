@@ -8,6 +8,7 @@ class State(models.TextChoices):
     QUEUED = "queued"
     RUNNING = "running"
     HELD = "held"
+    PAUSED = "paused"
     SYNCING = "syncing"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -16,13 +17,17 @@ class State(models.TextChoices):
 
 FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
 ON_CLUSTER = frozenset({State.QUEUED, State.RUNNING, State.HELD})
+RESUMABLE = frozenset({State.HELD, State.PAUSED, State.FAILED})
 
-# A job that reached the scheduler can only finish through syncing, so a finished job has all its files here.
+# A job only finishes or pauses through syncing, so it then has its files here. Each submission begins at submitting.
 MOVES: dict[str, frozenset[State]] = {
-    State.SUBMITTING: frozenset({State.QUEUED, State.FAILED, State.CANCELLED}),
-    **{state: ON_CLUSTER - {state} | {State.SYNCING} for state in ON_CLUSTER},
-    State.SYNCING: FINISHED,
-    **dict.fromkeys(FINISHED, frozenset()),
+    State.SUBMITTING: frozenset({State.QUEUED, State.SYNCING}),
+    **{state: ON_CLUSTER - {state} | {State.SYNCING, State.SUBMITTING} for state in ON_CLUSTER},
+    State.PAUSED: frozenset({State.SUBMITTING, State.SYNCING}),
+    State.SYNCING: FINISHED | RESUMABLE,
+    State.FAILED: frozenset({State.SUBMITTING}),
+    State.SUCCEEDED: frozenset(),
+    State.CANCELLED: frozenset(),
 }
 
 

@@ -24,6 +24,7 @@ def locked(job_id: int) -> Iterator[Job]:
 
 def move(job: Job, state: State, text: str, reason: str = "") -> None:
     """`text` goes into the timeline. `reason` stands beside the state until the next move."""
+    at_rest = job.state == State.SYNCING
     with transaction.atomic():
         if state not in MOVES[job.state] or not Job.objects.filter(pk=job.pk, state=job.state).update(state=state):
             raise IllegalMove(f"A job that is {job.state} cannot become {state}.")
@@ -33,6 +34,10 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
         job.seconds_left = None
     if state in FINISHED:
         job.outcome, job.finished = state, timezone.now()
+    elif state != State.SYNCING:
+        job.outcome, job.finished, job.exit_code = "", None, None
+    if at_rest:
+        job.pause_requested = False
 
 
 def record(job: Job, kind: Event.Kind, text: str, time: datetime | None = None) -> None:

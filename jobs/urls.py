@@ -1,6 +1,7 @@
 from django.urls import path
 
-from jobs.views import detail, files, listing, new
+from jobs import actions
+from jobs.views import browse, detail, files, listing, new
 
 app_name = "jobs"
 urlpatterns = [
@@ -11,12 +12,19 @@ urlpatterns = [
     path("jobs/<int:job_id>", detail.page, name="detail"),
     path("jobs/<int:job_id>/live", detail.live, name="live"),
     path("jobs/<int:job_id>/again", new.again, name="again"),
-    path("jobs/<int:job_id>/cancel", detail.cancel, name="cancel"),
-    path("jobs/<int:job_id>/interrupt", detail.interrupt, name="interrupt"),
+    path("jobs/<int:job_id>/resume", new.resume, name="resume"),
+    path("jobs/<int:job_id>/cancel", detail.act, {"action": actions.cancel}, name="cancel"),
+    path("jobs/<int:job_id>/pause", detail.act, {"action": actions.pause}, name="pause"),
+    path("jobs/<int:job_id>/abandon", detail.act, {"action": actions.abandon}, name="abandon"),
+    path("jobs/<int:job_id>/interrupt", detail.act, {"action": actions.interrupt}, name="interrupt"),
+    path("jobs/<int:job_id>/folders/remove", detail.act, {"action": actions.remove_folders}, name="remove-folders"),
+    path("jobs/<int:job_id>/files", browse.page, name="files"),
     path("jobs/<int:job_id>/delete", detail.delete, name="delete"),
     path("jobs/<int:job_id>/charts", files.charts, name="charts"),
     path("jobs/<int:job_id>/log", files.log, name="log"),
     path("jobs/<int:job_id>/log/view", files.log_view, name="log-view"),
     path("jobs/<int:job_id>/inputs/<int:input_id>", files.input_file, name="input"),
     path("jobs/<int:job_id>/artifacts/<str:name>", files.artifact, name="artifact"),
+    path("jobs/<int:job_id>/artifacts/<str:name>/pin", detail.pin, {"pinned": True}, name="pin"),
+    path("jobs/<int:job_id>/artifacts/<str:name>/unpin", detail.pin, {"pinned": False}, name="unpin"),
 ]

@@ -50,6 +50,9 @@ LOGIN_RETRY_SECONDS = _number("LOGIN_RETRY_SECONDS", 600)
 SUBMIT_SETTLE_SECONDS = _number("SUBMIT_SETTLE_SECONDS", 120)
 RESULT_SETTLE_SECONDS = _number("RESULT_SETTLE_SECONDS", 60)
 MISSING_SECONDS = _number("MISSING_SECONDS", 600)
+KEEP_FOLDER_SECONDS = _number("KEEP_FOLDER_SECONDS", 600)
+FILES_SECONDS = _number("FILES_SECONDS", 3)
+FILE_REPLY_SECONDS = _number("FILE_REPLY_SECONDS", 600)
 KEEP_UPLOADS_SECONDS = _number("KEEP_UPLOADS_SECONDS", 86400)
 SWEEP_SECONDS = _number("SWEEP_SECONDS", 3600)
 LINK_SECONDS = _number("LINK_SECONDS", 86400)
@@ -59,6 +62,7 @@ MAX_UPLOAD_BYTES = _megabytes("MAX_UPLOAD_MB", 512)
 MAX_UPLOAD_FILES = int(_number("MAX_UPLOAD_FILES", 200))
 MAX_LOG_BYTES = _megabytes("MAX_LOG_MB", 2048)
 MAX_ARTIFACT_BYTES = _megabytes("MAX_ARTIFACT_MB", 102400)
+MAX_IDLE_STARTS = int(_number("MAX_IDLE_STARTS", 5))
 MAX_METRICS = int(_number("MAX_METRICS", 100))
 
 SECRET_KEY = os.environ.get("GPUPORTAL_SECRET_KEY") or home.secret_key(HOME)
@@ -87,6 +91,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
+    "portal.middleware.FullDisk",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",

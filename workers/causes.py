@@ -14,13 +14,18 @@ class _Meaning:
     advice: str
 
 
-def explain(job: Job, cause: Cause | None, said: str, held: bool = False) -> str:
-    quoted = f" The scheduler says: {said.rstrip('.')}." if said else ""
+def happened(job: Job, cause: Cause | None, said: str) -> str:
     if meaning := _meaning(job, cause):
-        return f"{meaning.happened} {meaning.advice}{' Then cancel this one.' if held else ''}{quoted}"
+        return meaning.happened
+    return f"A fault of the cluster stopped it.{_quoted(said)}"
+
+
+def explain(job: Job, cause: Cause | None, said: str, held: bool = False) -> str:
+    if meaning := _meaning(job, cause):
+        return f"{meaning.happened} {meaning.advice}{_quoted(said)}"
     if held:
-        return f"The scheduler holds this job until someone releases it on the cluster, or you cancel it.{quoted}"
-    return f"The job ended without a result.{quoted}"
+        return f"The scheduler holds this job. Resume it, here or elsewhere, or have it released there.{_quoted(said)}"
+    return f"The job ended without a result.{_quoted(said)}"
 
 
 def findings(job: Job, cause: Cause | None, said: str) -> list[dict[str, object]]:
@@ -31,19 +36,23 @@ def findings(job: Job, cause: Cause | None, said: str) -> list[dict[str, object]
     return []
 
 
+def _quoted(said: str) -> str:
+    return f" The scheduler says: {said.rstrip('.')}." if said else ""
+
+
 def _meaning(job: Job, cause: Cause | None) -> _Meaning | None:
     match cause:
         case Cause.MEMORY:
-            happened = f"It needed more than the {job.memory_mb:,} MB of memory requested."
-            return _Meaning("host-oom", happened, "Run it again with more memory.")
+            what = f"It needed more than the {job.memory_mb:,} MB of memory requested."
+            return _Meaning("host-oom", what, f"Resume it with more memory, such as {2 * job.memory_mb:,} MB.")
         case Cause.DISK:
-            happened = f"It needed more than the {job.disk_mb:,} MB of disk requested."
-            return _Meaning("disk-full", happened, "Run it again with more disk.")
+            what = f"It needed more than the {job.disk_mb:,} MB of disk requested."
+            return _Meaning("disk-full", what, f"Resume it with more disk, such as {2 * job.disk_mb:,} MB.")
         case Cause.TIME:
             limit = f" of {units.duration(job.minutes * 60)}" if job.minutes else ""
-            return _Meaning("time-limit", f"It reached its time limit{limit}.", "Run it again with more time.")
+            return _Meaning("time-limit", f"It reached its time limit{limit}.", "Resume it with more time.")
         case Cause.EVICTED:
-            happened = "It was evicted, and the scheduler did not put it back in the queue."
-            return _Meaning("preempted", happened, "Run it again, in a pool that does not preempt.")
+            what = "It was evicted, and the scheduler did not put it back in the queue."
+            return _Meaning("preempted", what, "Resume it in a pool that does not preempt.")
         case _:
             return None

@@ -1,15 +1,14 @@
 """Send what owners have asked for. One thread sends it all, so no requeue can follow a cancellation and undo it."""
 
 import logging
-from datetime import timedelta
+from collections.abc import Callable, Sequence
 
-from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from gpuportal.schedulers.errors import ClusterError, LoginRefused
 from gpuportal.schedulers.values import Handle
-from jobs.models import Event, FolderRemoval, Submission
+from jobs.models import Event, Submission
 from jobs.transitions import record
 from workers import records
 from workers.link import Link
@@ -19,43 +18,38 @@ logger = logging.getLogger(__name__)
 
 
 def anything_due(link: Link) -> bool:
-    return _cancellations(link).exists() or _interruptions(link).exists() or _removals(link).exists()
+    return _departures(link).exists() or _interruptions(link).exists()
 
 
 def send_due(link: Link) -> None:
-    _cancel(link)
+    _send_off(link, unwanted=True, call=link.scheduler.cancel)
+    _send_off(link, unwanted=False, call=link.scheduler.withdraw)
     for submission in _interruptions(link):
         _interrupt(link, submission)
-    for removal in _removals(link)[:20]:
-        _remove(link, removal)
 
 
-def _cancellations(link: Link) -> QuerySet[Submission]:
-    return link.listed().filter(ended=None, unwanted=True, due__lte=timezone.now())
+def _departures(link: Link) -> QuerySet[Submission]:
+    return link.listed().filter(Q(unwanted=True) | Q(leaving=True), ended=None, due__lte=timezone.now())
 
 
 def _interruptions(link: Link) -> QuerySet[Submission]:
-    return link.listed().filter(ended=None, unwanted=False).exclude(interruption="")
+    return link.listed().filter(ended=None, unwanted=False, leaving=False).exclude(interruption="")
 
 
-def _removals(link: Link) -> QuerySet[FolderRemoval]:
-    return FolderRemoval.objects.filter(account=link.lease.account_id, due__lte=timezone.now())
-
-
-def _cancel(link: Link) -> None:
-    """Sent again and again, until a query finds the job gone."""
-    if not (unwanted := list(_cancellations(link)[:500])):
+def _send_off(link: Link, unwanted: bool, call: Callable[[Sequence[Handle]], None]) -> None:
+    """Sent again and again, until a query finds the job gone. A withdrawal goes one step further each time."""
+    if not (chosen := list(_departures(link).filter(unwanted=unwanted)[:500])):
         return
     try:
-        link.scheduler.cancel([submission.handle for submission in unwanted])
-        due = retry_time(3)
+        call([submission.handle for submission in chosen])
+        due = retry_time(3 if unwanted else 0)
     except LoginRefused:
         raise
     except ClusterError as error:
-        logger.warning("A cancellation will be sent again: %s", error)
+        logger.warning("A removal from the queue will be sent again: %s", error)
         due = retry_time()
     with link.lease.held():
-        Submission.objects.filter(pk__in=[submission.pk for submission in unwanted]).update(due=due)
+        Submission.objects.filter(pk__in=[submission.pk for submission in chosen], unwanted=unwanted).update(due=due)
 
 
 def _interrupt(link: Link, submission: Submission) -> None:
@@ -69,20 +63,5 @@ def _interrupt(link: Link, submission: Submission) -> None:
     except ClusterError as error:
         with link.changing(submission) as job:
             record(job, Event.Kind.NOTICE, f"The eviction was not confirmed. {records.text(str(error), 1000)}")
-
-
-def _remove(link: Link, removal: FolderRemoval) -> None:
-    try:
-        if removal.scheduler_id:
-            link.scheduler.cancel([Handle(removal.token, removal.folder, removal.scheduler_id)])
-        link.folders.remove(removal.folder)
-    except LoginRefused:
-        raise
-    except ClusterError as error:
-        logger.warning("The removal of %s will be tried again: %s", removal.folder, error)
-        removal.due = timezone.now() + timedelta(seconds=settings.SWEEP_SECONDS)
-        with link.lease.held():
-            removal.save()
-    else:
-        with link.lease.held():
-            removal.delete()
+        if isinstance(error, LoginRefused):
+            raise

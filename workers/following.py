@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 from django.conf import settings
 from django.db import DatabaseError
@@ -14,8 +15,9 @@ from jobs import logs, units
 from jobs.models import Event, Job, Submission
 from jobs.states import State
 from jobs.transitions import record
-from workers import journal, outcomes, records, starts
+from workers import discovery, journal, outcomes, records, starts
 from workers.link import Link
+from workers.pacing import older_than
 
 logger = logging.getLogger(__name__)
 
@@ -23,12 +25,12 @@ logger = logging.getLogger(__name__)
 QUEUED_FOLLOWED = 50
 MAX_LINE_BYTES = JOURNAL_BYTES // 2
 MAX_JOURNAL_BYTES = 1 << 30  # over a month of progress, at a line a second
-_PAST_ANY_END = 2**62
+PAST_ANY_END = 2**62
 
 
 def follow(link: Link, listed: QuerySet[Submission]) -> bool:
     """Returns whether more is waiting to be read."""
-    undecided = listed.filter(job__outcome="")
+    undecided = listed.filter(settled=None)
     idle = Q(job__state=State.QUEUED, ended=None, missing_since=None, job__start_count=0)
     submissions = [*undecided.exclude(idle), *undecided.filter(idle)[:QUEUED_FOLLOWED]]
     grown = link.folders.follow({submission.folder: submission.offsets for submission in submissions})
@@ -44,6 +46,7 @@ def follow(link: Link, listed: QuerySet[Submission]) -> bool:
 def _take_in(link: Link, submission: Submission, growths: Sequence[Growth]) -> bool:
     # Read before the rows are refreshed: only an end that was known before the files were read proves them whole.
     had_ended = submission.ended is not None
+    growths = [growth for growth in growths if int(growth.path.split("/")[1]) >= submission.first_start]
     streams = [growth for growth in growths if _kind(growth) != "result"]
     results = [growth for growth in growths if _kind(growth) == "result"]
 
@@ -51,17 +54,21 @@ def _take_in(link: Link, submission: Submission, growths: Sequence[Growth]) -> b
     if any(map(_usable, streams)):
         with link.changing(submission):
             submission.missing_since = None
-            _append(submission, streams)
+            if not submission.settled:
+                _append(submission, streams)
     if not all(map(_is_whole, [*streams, *(result for result in results if result.size <= RESULT_BYTES)])):
         # A file that cannot be read must not be asked for in a tight loop.
         return bool(submission.offsets != offsets)
 
     if result := _deciding(submission, results, had_ended):
+        if _is_final(submission, result):
+            with link.changing(submission):
+                outcomes.by_result(submission, starts.find_or_open(submission, _start(result)), result.data)
+    elif had_ended and outcomes.lack_is_certain(link, submission):
+        launcher_log, unannounced = outcomes.launcher_log(link, submission), discovery.unannounced(link, submission)
         with link.changing(submission):
-            outcomes.by_result(submission, starts.find_or_open(submission, _start(result)), result.data)
-    elif had_ended and outcomes.is_settled(link, submission):
-        launcher_log = outcomes.launcher_log(link, submission)
-        with link.changing(submission):
+            for checkpoint in unannounced:
+                discovery.note(submission, checkpoint)
             outcomes.by_scheduler(submission, launcher_log)
     return False
 
@@ -70,10 +77,27 @@ def _deciding(submission: Submission, results: Sequence[Growth], had_ended: bool
     """A start on a node that was given up for lost may yet succeed. Its failure says nothing of the next start."""
     if not results:
         return None
-    if success := next((result for result in results if records.is_success(result.data)), None):
-        return success
+    for result in results:
+        if (read := records.result_if_readable(result.data)) and read.is_success:
+            return result
     superseded = submission.starts.filter(folder__gt=_start(results[-1])).exists()
     return results[-1] if had_ended or not superseded else None
+
+
+def _is_final(submission: Submission, result: Growth) -> bool:
+    """Files that HTCondor copies back come in any order. Only the scheduler knows whether a kill was for memory."""
+    read = records.result_if_readable(result.data)
+    taken = sum(size for path, size in submission.offsets.items() if path.startswith(f"{_start(result)}/"))
+    if read is None or taken < read.stream_bytes:
+        relayed = submission.starts.filter(direct=False).exists()
+        if relayed and not submission.ended:
+            return False
+        return read is None or (submission.ended is not None and _has_settled(submission.ended))
+    return read.exit_code != outcomes.KILLED or submission.ended is not None or not read.time or _has_settled(read.time)
+
+
+def _has_settled(moment: datetime) -> bool:
+    return older_than(moment, settings.RESULT_SETTLE_SECONDS)
 
 
 def _append(submission: Submission, streams: Sequence[Growth]) -> None:
@@ -90,7 +114,7 @@ def _append(submission: Submission, streams: Sequence[Growth]) -> None:
         is_journal = _kind(growth) == "journal"
         within_limit = _append_journal(submission, growth, data) if is_journal else _append_log(submission.job, data)
         if not within_limit:
-            submission.offsets[growth.path] = _PAST_ANY_END
+            submission.offsets[growth.path] = PAST_ANY_END
 
 
 def _append_journal(submission: Submission, growth: Growth, data: bytes) -> bool:

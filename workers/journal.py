@@ -1,6 +1,5 @@
 """Turn a start's journal into progress, metrics, checkpoints to fetch and the timeline."""
 
-import re
 from collections import defaultdict
 from datetime import datetime
 
@@ -10,7 +9,7 @@ from jobs import series
 from jobs.models import Artifact, Event, Submission
 from jobs.states import State
 from jobs.transitions import move, record
-from workers import records, starts
+from workers import discovery, records, starts
 from workers.records import Fields, count, number, text
 
 MAX_NOTICES = 200
@@ -60,7 +59,11 @@ class _Reader:
             case "notice" if self.job.events.filter(kind=Event.Kind.NOTICE).count() < MAX_NOTICES:
                 record(self.job, Event.Kind.NOTICE, text(fields.get("text"), 2000), self.time)
             case "interrupted":
-                starts.evict(self.submission, self.start, self.time)
+                starts.interrupt(self.submission, self.start, self.time, timed_out=fields.get("cause") == "time")
+            case "pruned":
+                discovery.lose(self.job, text(fields.get("name"), 40), Artifact.Stage.PRUNED)
+            case "damaged":
+                discovery.lose(self.job, text(fields.get("name"), 40), Artifact.Stage.UNUSABLE, "It is damaged.")
 
     def finish(self) -> None:
         self.start.save()
@@ -70,9 +73,10 @@ class _Reader:
         start, job, gpus = self.start, self.job, fields.get("gpus")
         start.node = self.submission.node = text(fields.get("node"), 255)
         start.python = text(fields.get("python"), 100) or "unknown"
+        start.direct = fields.get("direct") is not False
         start.gpu_models = [text(model, 100) for model in gpus[:64]] if isinstance(gpus, list) else []
         if pool := text(fields.get("pool"), 100):
-            by_partition = job.cluster.pools.filter(partition=pool, name__in=job.pools).first()
+            by_partition = self.submission.account.cluster.pools.filter(partition=pool, name__in=job.pools).first()
             start.pool = by_partition.name if by_partition else pool
         if job.state == State.QUEUED:
             move(job, State.RUNNING, "Running.")
@@ -117,25 +121,19 @@ class _Reader:
         return {name: number(value) for name, value in records.items(fields.get("metrics"), settings.MAX_METRICS)}
 
     def _checkpoint(self, fields: Fields) -> None:
-        if artifact := self._artifact(fields):
+        if checkpoint := records.checkpoint(fields.get("name"), fields):
+            discovery.note(self.submission, checkpoint)
             self.start.last_save = self.time
-            record(self.job, Event.Kind.CHECKPOINT, f"Checkpoint saved at epoch {artifact.epoch}.", self.time)
+            if fields.get("kind") == "files":
+                saved = f"Checkpoint saved of the script's own files, in round {checkpoint.round}."
+            else:
+                saved = f"Checkpoint saved at epoch {checkpoint.epoch}."
+            record(self.job, Event.Kind.CHECKPOINT, saved, self.time)
 
     def _resumed(self, fields: Fields) -> None:
         # A start can be killed between saving a checkpoint and saying so. Then this is the first word of it.
-        if artifact := self._artifact(fields):
-            record(self.job, Event.Kind.RESUME, f"Resumed from the checkpoint of epoch {artifact.epoch}.", self.time)
-
-    def _artifact(self, fields: Fields) -> Artifact | None:
-        name, epoch, position = text(fields.get("name"), 40), count(fields.get("epoch")), count(fields.get("position"))
-        if not re.fullmatch("[0-9]+-[0-9]+", name) or epoch is None or position is None:
-            return None
-        defaults = {
-            "submission": self.submission,
-            "kind": Artifact.Kind.CHECKPOINT,
-            "source": f"checkpoints/{name}",
-            "epoch": epoch,
-            "position": position,
-            "size": count(fields.get("size"), 2**62) or 0,
-        }
-        return self.job.artifacts.get_or_create(name=f"checkpoint-{name}.tar", defaults=defaults)[0]
+        if checkpoint := records.checkpoint(fields.get("name"), fields):
+            discovery.note(self.submission, checkpoint)
+            own = fields.get("kind") == "files"
+            which = f"the script's own files, from round {checkpoint.round}" if own else f"epoch {checkpoint.epoch}"
+            record(self.job, Event.Kind.RESUME, f"Resumed from the checkpoint of {which}.", self.time)

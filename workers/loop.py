@@ -1,14 +1,17 @@
 """One thread for each leased account. It watches, and hands everything slow to side threads."""
 
 import contextlib
+import functools
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
 from django.db import close_old_connections, connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from clusters.leases import Lease, LeaseLost
@@ -16,7 +19,7 @@ from clusters.models import Account
 from gpuportal.schedulers.errors import ClusterError, LoginRefused
 from jobs import hints
 from jobs.models import Job, Submission
-from workers import control, following, sampling, statuses, submitting, transfers
+from workers import browsing, control, delivery, following, housekeeping, sampling, statuses, submitting, transfers
 from workers.link import Address, Link
 from workers.pacing import Every
 
@@ -33,6 +36,7 @@ class AccountLoop(threading.Thread):
         self._stopping = False
         self._side: set[str] = set()
         self._follow, self._tick, self._sample = Every(), Every(), Every()
+        self._browse, self._housekeeping = Every(), Every()
         self._pools: list[tuple[int, str, str]] = []
         self._rest_until = 0.0
         self._contact: datetime | None = None
@@ -88,16 +92,20 @@ class AccountLoop(threading.Thread):
         if not listed.exists():
             self._problems.pop("follow", None)
             self._problems.pop("query", None)
+            self._problems.pop("collect", None)
             return
         # Rounds begin a little early as often as a little late, and none of them should be skipped for it.
         slack = 0.05
         ticking = self._tick.due(account.cluster.tick_seconds - slack)
-        interval = settings.FOLLOW_WATCHED_SECONDS if hints.is_watched(account.pk) else settings.FOLLOW_SECONDS
+        watched = hints.is_watched(account.pk)
+        interval = settings.FOLLOW_WATCHED_SECONDS if watched else settings.FOLLOW_SECONDS
         # Files come before the queue, so that the scheduler's word is always the newer.
         if self._follow.due(0 if ticking else interval - slack):
             self._look("follow", lambda: following.follow(link, listed))
         if ticking and time.monotonic() >= self._rest_until:
             self._look("query", lambda: statuses.query(link, listed))
+            handles = [submission.handle for submission in listed.filter(ended=None, settled=None)]
+            self._aside("collect", lambda: link.scheduler.collect(handles, watched))
 
     def _look(self, name: str, call: Callable[[], bool]) -> None:
         """`call` returns whether the job folders should be read again at once."""
@@ -113,6 +121,14 @@ class AccountLoop(threading.Thread):
             self._problems.pop("submit", None)
         if control.anything_due(link):
             self._aside("control", lambda: control.send_due(link))
+        if not housekeeping.anything_due(link):
+            self._problems.pop("housekeeping", None)
+        elif self._housekeeping.due(settings.RETRY_SECONDS):
+            self._aside("housekeeping", lambda: housekeeping.do_due(link))
+        if not (browsed := hints.browsed(account.pk)):
+            self._problems.pop("browse", None)
+        elif self._browse.due(settings.FILES_SECONDS):
+            self._aside("browse", lambda: browsing.refresh(link, browsed))
         pools = list(account.cluster.pools.values_list("pk", "constraint", "partition"))
         if pools != self._pools and "sample" not in self._side:
             self._pools = pools
@@ -122,9 +138,13 @@ class AccountLoop(threading.Thread):
             self._aside("sample", lambda: sampling.sample(link, account.cluster))
 
     def _start_transfers(self, link: Link) -> None:
-        for artifact in transfers.due(link)[:TRANSFERS_AT_ONCE]:
-            if sum(name.startswith("transfer") for name in self._side.copy()) < TRANSFERS_AT_ONCE:
-                self._aside(f"transfer-{artifact.pk}", lambda pk=artifact.pk: transfers.fetch(link, pk))  # type: ignore[misc]
+        self._start_some("fetch", transfers.due(link).values_list("pk", flat=True), transfers.fetch, link)
+        self._start_some("deliver", delivery.due(link).values_list("pk", flat=True), delivery.deliver, link)
+
+    def _start_some(self, kind: str, ids: "QuerySet[Any, int]", work: Callable[[Link, int], bool], link: Link) -> None:
+        for pk in ids[:TRANSFERS_AT_ONCE]:
+            if sum(name.startswith(f"{kind}-") for name in self._side.copy()) < TRANSFERS_AT_ONCE:
+                self._aside(f"{kind}-{pk}", functools.partial(work, link, pk))
 
     def _aside(self, name: str, work: Callable[[], object]) -> None:
         """Run `work` unless the last of its name still runs. Daemon threads, so that no transfer delays a stop."""

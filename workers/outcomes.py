@@ -1,22 +1,22 @@
-"""Decide how a job ends. Only a result file can make it a success, and only once its model has verified."""
+"""Decide what the end of a submission means. Only a result file can make a job a success, once its model verifies."""
 
 import contextlib
 import re
 import signal
 
 from django.conf import settings
+from django.utils import timezone
 
 from gpuportal.schedulers.errors import Refused
 from gpuportal.schedulers.values import Cause
-from jobs import logs
+from jobs import endings, logs
 from jobs.models import Artifact, Job, Start, Submission
 from jobs.states import State
-from jobs.transitions import move
-from workers import causes, records, starts
+from workers import causes, continuing, records, starts
 from workers.link import Link
 from workers.pacing import older_than
 
-MODEL = "model.tar.gz"
+KILLED = 128 + signal.SIGKILL
 _EXCEPTION = re.compile(r"^[\w.]{0,200}(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
 
 
@@ -25,40 +25,39 @@ def by_result(submission: Submission, start: Start, data: bytes) -> None:
     try:
         result = records.result(data)
     except records.Unreadable as error:
-        _decide(submission, State.FAILED, f"The job's result file cannot be used: {error}.")
+        if settle(submission):
+            endings.end(job, State.FAILED, f"The job's result file cannot be used: {error}.")
         return
     start.ended, start.evicted = result.time or start.last_seen, False
     start.save()
+    if not settle(submission):
+        return
     job.exit_code = result.exit_code
-    if result.error or result.exit_code != 0:
-        _decide(submission, State.FAILED, result.error or _describe_exit(job, result.exit_code))
-    elif result.model is None:
-        _decide(submission, State.FAILED, f"The script finished, but the job left no {MODEL}.")
+    if result.outputs:
+        _expect(start, Artifact.Kind.OUTPUTS, f"outputs-{start.number}.tar.gz", "outputs.tar.gz", result.outputs)
+    if result.model and result.is_success:
+        _expect(start, Artifact.Kind.MODEL, endings.MODEL, endings.MODEL, result.model)
+        endings.end(job, State.SUCCEEDED)
+    elif result.exit_code == KILLED and submission.end_cause == Cause.MEMORY.value:
+        _stop(submission, State.HELD)
+    elif result.error or result.exit_code != 0:
+        endings.end(job, State.FAILED, result.error or _describe_exit(job, result.exit_code))
     else:
-        job.artifacts.create(
-            submission=submission,
-            kind=Artifact.Kind.MODEL,
-            name=MODEL,
-            source=f"{start.folder}/{MODEL}",
-            size=result.model.size,
-            sha256=result.model.sha256,
-        )
-        _decide(submission, State.SUCCEEDED, "")
+        endings.end(job, State.FAILED, f"The script finished, but the job left no {endings.MODEL}.")
 
 
-def is_settled(link: Link, submission: Submission) -> bool:
+def lack_is_certain(link: Link, submission: Submission) -> bool:
     """Whether the lack of a result can be believed. A shared file system can be slow to show one, or be away."""
     assert submission.ended
     if submission.unwanted:
         return True
-    promised = submission.end_cause == Cause.EXITED.value and submission.exit_code in (0, 1)
-    if promised and not older_than(submission.ended, settings.RESULT_SETTLE_SECONDS):
+    if _promised_a_result(submission) and not older_than(submission.ended, settings.RESULT_SETTLE_SECONDS):
         return False
     return older_than(submission.ended, settings.MISSING_SECONDS) or link.sees(submission)
 
 
 def launcher_log(link: Link, submission: Submission) -> bytes:
-    if not submission.unwanted:
+    if not (submission.unwanted or submission.leaving):
         with contextlib.suppress(Refused):
             return link.folders.read(submission.folder, "launcher.log", 1 << 16, tail=True) or b""
     return b""
@@ -70,36 +69,61 @@ def by_scheduler(submission: Submission, launcher_log: bytes) -> None:
     if launcher_log.strip():
         logs.append_heading(job, "what the launcher and the scheduler printed")
         logs.append(job, launcher_log)
-    if cause is Cause.CANCELLED or job.cancel_requested:
-        _decide(submission, State.CANCELLED, "It was removed on the cluster, not through the portal.")
-    elif cause is Cause.EXITED and job.start_count == 0:
-        reason = f"The environment “{job.environment}” could not be started, so the script never ran. See the log."
-        _decide(submission, State.FAILED, reason)
-    else:
-        job.findings = causes.findings(job, cause, submission.end_reason)
-        _decide(submission, State.FAILED, causes.explain(job, cause, submission.end_reason))
-
-
-def finish_if_synced(job: Job) -> None:
-    if job.state != State.SYNCING or job.artifacts.filter(stage__in=Artifact.UNDER_WAY).exists():
+    if cause is Cause.EVICTED:
+        starts.evict_all(submission)
+    if not settle(submission):
         return
-    outcome, reason = State(job.outcome), job.reason
-    if outcome == State.SUCCEEDED and (model := job.artifacts.get(name=MODEL)).stage != Artifact.Stage.READY:
-        outcome, reason = State.FAILED, f"The script finished, but its model could not be fetched. {model.problem}"
-    move(job, outcome, f"{outcome.label}. {reason}".strip(), reason)
+    if job.cancel_requested or job.pause_requested:
+        endings.end_if_left(job)
+    elif cause is Cause.CANCELLED:
+        endings.end(job, State.CANCELLED, "It was removed on the cluster, not through the portal.")
+    elif cause in (Cause.MEMORY, Cause.DISK):
+        _stop(submission, State.HELD)
+    elif cause is Cause.EXITED and not submission.starts.exists() and (submission.exit_code or 0) < 128:
+        reason = f"The environment “{job.environment}” could not be started, so the script did not run. See the log."
+        endings.end(job, State.FAILED, reason)
+    elif cause is Cause.OTHER or _promised_a_result(submission):
+        _stop(submission, State.FAILED)
+    else:
+        continuing.go_on(submission, cause, submission.end_reason)
 
 
-def _decide(submission: Submission, outcome: State, reason: str) -> None:
-    job = submission.job
-    if job.cancel_requested:
-        outcome, reason = State.CANCELLED, ""
-    if outcome == State.SUCCEEDED:
-        job.findings = []
+def settle(submission: Submission) -> bool:
+    """Stop following it. Returns whether it is for this submission to say what becomes of the job."""
+    if submission.settled:  # its owner has stopped waiting for it
+        return False
     starts.close_all(submission)
-    submission.closed, submission.interruption = submission.ended is not None, ""
-    job.outcome = outcome
-    move(job, State.SYNCING, "Ended on the cluster. Fetching its files.", reason)
-    finish_if_synced(job)
+    submission.settled, submission.interruption = timezone.now(), ""
+    submission.closed |= submission.ended is not None
+    submission.save()
+    if submission.job.submissions.latest() == submission:
+        return True
+    endings.end_if_left(submission.job)
+    return False
+
+
+def _promised_a_result(submission: Submission) -> bool:
+    return submission.end_cause == Cause.EXITED.value and submission.exit_code in (0, 1)
+
+
+def _stop(submission: Submission, outcome: State) -> None:
+    job, cause = submission.job, Cause(submission.end_cause)
+    job.findings = causes.findings(job, cause, submission.end_reason)
+    endings.end(job, outcome, causes.explain(job, cause, submission.end_reason))
+
+
+def _expect(start: Start, kind: Artifact.Kind, name: str, file: str, checksum: records.Checksum) -> None:
+    """A job that was resumed may have announced a model before, which never came."""
+    assert start.job and start.submission
+    start.job.artifacts.filter(name=name).delete()
+    start.job.artifacts.create(
+        submission=start.submission,
+        kind=kind,
+        name=name,
+        source=f"{start.folder}/{file}",
+        size=checksum.size,
+        sha256=checksum.sha256,
+    )
 
 
 def _describe_exit(job: Job, exit_code: int) -> str:

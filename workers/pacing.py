@@ -28,5 +28,9 @@ def retry_time(failures: int = 0) -> datetime:
     return timezone.now() + timedelta(seconds=settings.RETRY_SECONDS * 2 ** min(failures, 6))
 
 
+def soon() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.SCAN_SECONDS)
+
+
 def older_than(moment: datetime, seconds: float) -> bool:
     return (timezone.now() - moment).total_seconds() >= seconds

@@ -14,6 +14,7 @@ MAX_MANIFEST_BYTES = 4 << 20
 MANIFEST = "manifest.json"
 Fields = dict[str, Any]
 
+_CHECKPOINT_NAME = re.compile("([0-9]{1,9})-([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -33,6 +34,25 @@ class Result:
     exit_code: int
     error: str
     model: Checksum | None
+    outputs: Checksum | None
+    stream_bytes: int  # of its start's journal and log together, if it says
+
+    @property
+    def is_success(self) -> bool:
+        return self.exit_code == 0 and not self.error and self.model is not None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """As a journal or a manifest describes it."""
+
+    name: str
+    epoch: int | None
+    position: int
+    start: int
+    round: int
+    size: int
+    needs: list[str]
 
 
 def text(value: object, longest: int) -> str:
@@ -74,16 +94,26 @@ def result(data: bytes) -> Result:
     exit_code = count(found.get("exit_code"))
     if exit_code is None:
         raise Unreadable("it has no exit code")
-    model = None if found.get("model") is None else _checksum(found["model"])
-    return Result(moment(found.get("time")), exit_code, text(found.get("error"), 2000), model)
+    model, outputs = (None if found.get(name) is None else checksum(found[name]) for name in ("model", "outputs"))
+    stream_bytes = sum(count(found.get(name), 2**62) or 0 for name in ("log_size", "journal_size"))
+    return Result(moment(found.get("time")), exit_code, text(found.get("error"), 2000), model, outputs, stream_bytes)
 
 
-def is_success(data: bytes) -> bool:
+def result_if_readable(data: bytes) -> Result | None:
     try:
-        found = result(data)
+        return result(data)
     except Unreadable:
-        return False
-    return found.exit_code == 0 and not found.error and found.model is not None
+        return None
+
+
+def checkpoint(name: object, described: Fields) -> Checkpoint | None:
+    if not isinstance(name, str) or (parts := _CHECKPOINT_NAME.fullmatch(name)) is None:
+        return None
+    position, start, round_ = (int(part or 0) for part in parts.groups())
+    listed = described.get("needs")
+    needs = [text(need, 40) for need in listed[:2000]] if isinstance(listed, list) else []
+    size = count(described.get("size"), 2**62) or 0
+    return Checkpoint(name, count(described.get("epoch")), position, start, round_, size, needs)
 
 
 def manifest(data: bytes) -> dict[str, Checksum]:
@@ -93,10 +123,10 @@ def manifest(data: bytes) -> dict[str, Checksum]:
         raise Unreadable("it lists no files")
     files: dict[str, Checksum] = {}
     for file in listed:
-        checksum, path = _checksum(file), file.get("path")
+        stated, path = checksum(file), file.get("path")
         if not path or text(path, 1000) != path or not is_confined(path) or path == MANIFEST or path in files:
             raise Unreadable("it lists a path twice, or one that is not inside the checkpoint")
-        files[path] = checksum
+        files[path] = stated
     return files
 
 
@@ -107,7 +137,7 @@ def _versioned(data: bytes) -> Fields:
     return found
 
 
-def _checksum(value: object) -> Checksum:
+def checksum(value: object) -> Checksum:
     if isinstance(value, dict):
         size, sha256 = count(value.get("size"), 2**62), text(value.get("sha256"), 65)
         if size is not None and re.fullmatch("[0-9a-f]{64}", sha256):

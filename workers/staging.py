@@ -9,10 +9,10 @@ from pathlib import Path
 from django.conf import settings
 
 from gpuportal.practice.folders import try_lock
-from jobs import units
+from jobs import endings, units
 from jobs.models import Artifact, Event, Job
 from jobs.transitions import record
-from workers import outcomes, records
+from workers import records
 from workers.pacing import retry_time
 
 ATTEMPTS = 3
@@ -53,7 +53,7 @@ def claimed(artifact_id: int, stage: Artifact.Stage) -> Iterator[Artifact | None
 
 def parts(artifact: Artifact) -> list[Part]:
     """For a checkpoint, its manifest must be here already."""
-    if artifact.kind == Artifact.Kind.MODEL:
+    if artifact.kind != Artifact.Kind.CHECKPOINT:
         checksum = records.Checksum(artifact.size, artifact.sha256)
         found = [Part(artifact.name, artifact.source, artifact.staging / "0.part", checksum)]
     else:
@@ -70,20 +70,28 @@ def parts(artifact: Artifact) -> list[Part]:
     return found
 
 
+def advance(artifact: Artifact, **fields: object) -> bool:
+    """Store these fields, unless it was pruned or given up while the work went on. Call with the job locked."""
+    if not Artifact.objects.filter(pk=artifact.pk, stage=artifact.stage).update(**fields):
+        return False
+    for name, value in fields.items():
+        setattr(artifact, name, value)
+    return True
+
+
 def reject(job: Job, artifact: Artifact, problem: str) -> None:
     """Fetch it afresh, unless that has been tried. Call with the job locked."""
     for file in artifact.staging.glob("*.part"):
         file.unlink()
-    artifact.problem, artifact.due = records.text(problem, 1000), retry_time()
-    artifact.failures += 1
-    artifact.stage = Artifact.Stage.PENDING if artifact.failures < ATTEMPTS else Artifact.Stage.UNUSABLE
-    artifact.save()
-    if artifact.stage == Artifact.Stage.UNUSABLE:
-        record(job, Event.Kind.NOTICE, f"{artifact.name} was not synced. {artifact.problem}")
-        outcomes.finish_if_synced(job)
+    # A running script's file is asked for anew by its owner, since it may be another by now.
+    failures = ATTEMPTS if artifact.kind == Artifact.Kind.FILE else artifact.failures + 1
+    stage = Artifact.Stage.PENDING if failures < ATTEMPTS else Artifact.Stage.UNUSABLE
+    stored = advance(artifact, stage=stage, failures=failures, problem=records.text(problem, 1000), due=retry_time())
+    if stored and stage == Artifact.Stage.UNUSABLE:
+        record(job, Event.Kind.NOTICE, f"{artifact.path or artifact.name} was not synced. {artifact.problem}")
+        endings.finish_if_synced(job)
 
 
 def postpone(artifact: Artifact, problem: str) -> None:
     """For a fault that is not the artifact's. What has arrived is kept. Call with the job locked."""
-    artifact.problem, artifact.due = records.text(problem, 1000), retry_time(1)
-    artifact.save()
+    advance(artifact, problem=records.text(problem, 1000), due=retry_time(1))

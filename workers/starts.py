@@ -34,21 +34,24 @@ def head_log(submission: Submission, start: Start) -> None:
         logs.append_heading(submission.job, f"start {start.number}" + (f" on {start.node}" if start.node else ""))
 
 
-def evict(submission: Submission, start: Start, time: datetime) -> None:
+def interrupt(submission: Submission, start: Start, time: datetime, timed_out: bool = False) -> None:
     if start.ended:
         return
     job = submission.job
-    start.ended, start.evicted = time, not job.cancel_requested
+    start.ended, start.evicted = time, not (submission.unwanted or submission.leaving or timed_out)
     start.save()
+    during = f" in epoch {job.epoch}" if job.epoch and start.epoch_began else ""
     if start.evicted:
-        during = f" in epoch {job.epoch}" if job.epoch and start.epoch_began else ""
         record(job, Event.Kind.EVICTION, f"Start {start.number} was evicted{during}.", time)
+    elif not submission.unwanted:
+        why = ", just before its time limit" if timed_out else ""
+        record(job, Event.Kind.STOP, f"Start {start.number} stopped{during}{why}.", time)
 
 
 def evict_all(submission: Submission) -> None:
     """A start that had no warning leaves no last words, so it is taken to have ended when it was last heard."""
     for start in submission.starts.filter(ended=None):
-        evict(submission, start, start.last_seen)
+        interrupt(submission, start, start.last_seen)
 
 
 def close_all(submission: Submission) -> None:

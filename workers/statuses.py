@@ -8,12 +8,12 @@ from gpuportal.schedulers.values import Cause, Phase, Status
 from jobs.models import Job, Submission
 from jobs.states import State
 from jobs.transitions import move
-from workers import causes, records, starts
+from workers import causes, continuing, records, starts
 from workers.link import Link
 from workers.pacing import older_than
 
 _STATES = {Phase.QUEUED: State.QUEUED, Phase.RUNNING: State.RUNNING, Phase.HELD: State.HELD}
-_MISSING = "The scheduler does not list this job, and it has left no result."
+_MISSING = "The scheduler does not list this job, and it has left no result. If that lasts, it is submitted again."
 
 
 def query(link: Link, listed: QuerySet[Submission]) -> bool:
@@ -38,21 +38,29 @@ def _is_news(submission: Submission, status: Status) -> bool:
         return True
     if status.phase is Phase.UNKNOWN:
         return False
-    if job.outcome:
-        return _lingers(job, status) and not submission.unwanted
+    if submission.settled:
+        return _lingers(submission, status) and not submission.unwanted
+    if submission.leaving or submission.unwanted:
+        return False
+    if status.requeues not in (None, submission.requeues) or _is_passing_hold(status):
+        return True
     return (job.state, job.reason) != (_STATES[status.phase], _reason(job, status))
 
 
-def _lingers(job: Job, status: Status) -> bool:
+def _is_passing_hold(status: Status) -> bool:
+    return status.phase is Phase.HELD and status.cause in (Cause.TIME, Cause.FAULT)
+
+
+def _lingers(submission: Submission, status: Status) -> bool:
     """Whether a job that has its result is staying on the cluster, rather than just leaving it."""
     if status.phase is Phase.RUNNING:
-        return job.finished is not None and older_than(job.finished, settings.RESULT_SETTLE_SECONDS)
+        return submission.settled is not None and older_than(submission.settled, settings.RESULT_SETTLE_SECONDS)
     return status.phase in (Phase.QUEUED, Phase.HELD)
 
 
 def _is_gone(submission: Submission) -> bool:
     """A job that nobody has ended may only be out of the scheduler's sight for a while."""
-    if submission.unwanted or submission.job.outcome:
+    if submission.unwanted or submission.leaving or submission.settled:
         return True
     return submission.missing_since is not None and older_than(submission.missing_since, settings.MISSING_SECONDS)
 
@@ -61,13 +69,18 @@ def _apply(job: Job, submission: Submission, status: Status) -> None:
     if status.phase is Phase.ENDED:
         _end(submission, status)
     elif status.phase is Phase.MISSING and _is_gone(submission):
-        _end(submission, Status(Phase.ENDED, Cause.OTHER, "It has no record of the job any more"))
+        _end(submission, Status(Phase.ENDED, Cause.FAULT, "It has no record of the job any more"))
     elif status.phase is Phase.MISSING:
         submission.missing_since, job.reason = timezone.now(), _MISSING
     else:
         submission.missing_since = None
-        if job.outcome:
-            submission.unwanted |= _lingers(job, status)
+        submission.requeues = submission.requeues if status.requeues is None else status.requeues
+        if submission.settled:
+            submission.unwanted |= _lingers(submission, status)
+        elif submission.leaving or submission.unwanted:  # its holds are the portal's own doing
+            return
+        elif _is_passing_hold(status):
+            continuing.go_on(submission, status.cause or Cause.FAULT, records.text(status.reason, 2000))
         elif status.phase in _STATES:
             _mirror(job, submission, status)
 
@@ -75,7 +88,7 @@ def _apply(job: Job, submission: Submission, status: Status) -> None:
 def _end(submission: Submission, status: Status) -> None:
     submission.ended, submission.exit_code = timezone.now(), status.exit_code
     submission.end_cause, submission.end_reason = (status.cause or Cause.OTHER).value, records.text(status.reason, 2000)
-    submission.closed = bool(submission.job.outcome)
+    submission.closed = submission.settled is not None
 
 
 def _mirror(job: Job, submission: Submission, status: Status) -> None:

@@ -1,6 +1,5 @@
 """Hand new jobs to the scheduler, each at most once."""
 
-import json
 from pathlib import Path
 
 from django.conf import settings
@@ -10,10 +9,11 @@ from django.utils import timezone
 from gpuportal.runner import bundle
 from gpuportal.schedulers.errors import ClusterError, Refused
 from gpuportal.schedulers.values import Handle
-from jobs.models import Job, Submission
+from jobs import endings, submissions
+from jobs.models import Submission
 from jobs.states import State
 from jobs.transitions import move
-from workers import records
+from workers import outcomes, records, spec
 from workers.link import Link
 from workers.pacing import retry_time
 
@@ -25,7 +25,7 @@ def waiting(link: Link) -> QuerySet[Submission]:
 
 
 def due(link: Link) -> QuerySet[Submission]:
-    return waiting(link).filter(due__lte=timezone.now())
+    return waiting(link).filter(delivered=True, due__lte=timezone.now())
 
 
 def submit_due(link: Link) -> bool:
@@ -45,14 +45,14 @@ def submit_due(link: Link) -> bool:
                 submission.due = retry_time(1)
             doubt = error
             break
-    outcomes = link.scheduler.submit([submission.request for submission in ready])
-    for submission, outcome in zip(ready, outcomes, strict=True):
-        if isinstance(outcome, Handle):
-            _accept(link, submission, outcome)
-        elif isinstance(outcome, Refused):
-            _give_up(link, submission, str(outcome))
+    answers = link.scheduler.submit([submission.request for submission in ready])
+    for submission, answer in zip(ready, answers, strict=True):
+        if isinstance(answer, Handle):
+            _accept(link, submission, answer)
+        elif isinstance(answer, Refused):
+            give_up(link, submission, str(answer))
         else:
-            doubt = outcome
+            doubt = answer
     if doubt:
         raise doubt
     return True
@@ -63,9 +63,9 @@ def _prepare(link: Link, submission: Submission) -> bool:
     if submission.attempted:
         return _settle_doubt(link, submission)
     try:
-        link.scheduler.stage(submission.request, _files(link, submission.job))
+        link.scheduler.stage(submission.request, _files(link, submission))
     except (Refused, ValueError, FileNotFoundError) as error:
-        _give_up(link, submission, str(error))
+        give_up(link, submission, str(error))
         return False
     with link.changing(submission):
         # A cancellation takes the same lock: it comes before this mark and ends the job, or after it and waits.
@@ -81,37 +81,34 @@ def _settle_doubt(link: Link, submission: Submission) -> bool:
     age = found.attempted_seconds_ago
     if age is not None and age < settings.SUBMIT_SETTLE_SECONDS:
         return False
-    if submission.unwanted:
-        _give_up(link, submission, "")
-    return not submission.unwanted
+    if submission.unwanted or submission.leaving:
+        give_up(link, submission, "")
+    return not submission.closed
 
 
-def _files(link: Link, job: Job) -> dict[str, bytes | Path]:
-    spec = {
-        "format": 1,
-        "access": link.scheduler.access,
-        **{
-            name: getattr(job, name)
-            for name in ("entry", "arguments", "seed", "checkpoint_epochs", "checkpoint_minutes")
-        },
+def _files(link: Link, submission: Submission) -> dict[str, bytes | Path]:
+    small = submission.job.inputs.filter(blob__size__lte=submissions.LARGE_INPUT_BYTES).select_related("blob")
+    return {
+        "spec.json": spec.render(submission, link.scheduler.access),
+        "gpuportal-runner.pyz": bundle.build(),
+        **{f"inputs/{file.name}": file.blob.path for file in small},
     }
-    inputs = {f"inputs/{file.name}": file.blob.path for file in job.inputs.select_related("blob")}
-    return {"spec.json": json.dumps(spec, indent=1).encode(), "gpuportal-runner.pyz": bundle.build(), **inputs}
 
 
 def _accept(link: Link, submission: Submission, handle: Handle) -> None:
     with link.changing(submission) as job:
         submission.scheduler_id, submission.due = handle.id, timezone.now()
-        move(job, State.QUEUED, f"Submitted as {job.cluster.get_scheduler_display()} job {handle.id}.")
+        if not submission.settled:
+            move(job, State.QUEUED, f"Submitted as {job.cluster.get_scheduler_display()} job {handle.id}.")
 
 
-def _give_up(link: Link, submission: Submission, reason: str) -> None:
+def give_up(link: Link, submission: Submission, reason: str) -> None:
+    """For one that no scheduler has, or ever will."""
     with link.changing(submission) as job:
         submission.closed = True
-        if job.is_finished:
+        if not outcomes.settle(submission):
             return
-        if job.cancel_requested:
-            move(job, State.CANCELLED, "Cancelled before it reached the scheduler.")
+        if job.pause_requested:
+            endings.end_if_left(job)
         else:
-            reason = records.text(reason, 2000)
-            move(job, State.FAILED, f"Failed. {reason}", reason)
+            endings.end(job, State.FAILED, records.text(reason, 2000))

@@ -1,21 +1,30 @@
 """Copy an artifact's files from the job folder."""
 
+import contextlib
+
 from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from gpuportal.schedulers.errors import ClusterError, LoginRefused, Refused
-from jobs import hints
+from gpuportal.schedulers.errors import ClusterError, LoginRefused, NoRoom, Refused
+from jobs import checkpoints, hints
 from jobs.models import Artifact
-from workers import records, staging
+from workers import browsing, markers, records, staging
 from workers.link import Link
 from workers.pacing import older_than
 
+# The runner could prune a larger checkpoint before it had all come, and then each one after it.
+UNMARKED_BYTES = 16 << 20
+
+
+class _NotYet(Exception):
+    pass
+
 
 def due(link: Link) -> QuerySet[Artifact]:
-    """Models first, then the newest checkpoints."""
+    """Checkpoints last, and the newest of them first."""
     pending = Artifact.objects.filter(stage=Artifact.Stage.PENDING, due__lte=timezone.now())
-    return pending.filter(submission__account=link.lease.account_id).order_by("-kind", "-id")
+    return pending.filter(submission__account=link.lease.account_id).order_by("-kind", "-pinned", "-id")
 
 
 def fetch(link: Link, artifact_id: int) -> bool:
@@ -23,10 +32,15 @@ def fetch(link: Link, artifact_id: int) -> bool:
         if artifact is None:
             return False
         try:
+            if artifact.kind == Artifact.Kind.FILE and not browsing.locate(link, artifact):
+                return False
             _copy_or_wait(link, artifact)
         except staging.Damaged as error:
             with link.changing(artifact.submission) as job:
                 staging.reject(job, artifact, str(error))
+        except _NotYet:
+            with link.changing(artifact.submission):
+                staging.postpone(artifact, "It has not reached the job folder yet.")
         except (ClusterError, OSError) as error:
             with link.changing(artifact.submission):
                 staging.postpone(artifact, f"The transfer broke off, and will go on: {error}")
@@ -34,8 +48,7 @@ def fetch(link: Link, artifact_id: int) -> bool:
                 raise
         else:
             with link.changing(artifact.submission):
-                artifact.stage, artifact.problem = Artifact.Stage.FETCHED, ""
-                artifact.save()
+                staging.advance(artifact, stage=Artifact.Stage.FETCHED, problem="")
     if artifact.stage == Artifact.Stage.FETCHED:
         hints.send("workers.verify", artifact_id)
     return True
@@ -46,19 +59,35 @@ def _copy_or_wait(link: Link, artifact: Artifact) -> None:
     try:
         _copy(link, artifact)
     except Refused as error:
-        artifact.missing_since = artifact.missing_since or timezone.now()
-        patient = artifact.kind == Artifact.Kind.MODEL or not link.sees(artifact.submission)
-        if patient and not older_than(artifact.missing_since, settings.MISSING_SECONDS):
+        submission = artifact.submission
+        with link.changing(submission):
+            staging.advance(artifact, missing_since=artifact.missing_since or timezone.now())
+        patient = artifact.kind in (Artifact.Kind.MODEL, Artifact.Kind.OUTPUTS) or not link.sees(submission)
+        if patient and not older_than(artifact.missing_since or timezone.now(), settings.MISSING_SECONDS):
             raise
         raise staging.Damaged(str(error)) from None
 
 
 def _copy(link: Link, artifact: Artifact) -> None:
-    folder = artifact.submission.folder
     if artifact.kind == Artifact.Kind.CHECKPOINT:
-        manifest = link.folders.read(folder, f"{artifact.source}/{records.MANIFEST}", records.MAX_MANIFEST_BYTES)
-        if manifest is None:
-            raise Refused("It is missing from the job folder.")
-        (artifact.staging / records.MANIFEST).write_bytes(manifest)
+        if artifact.size > UNMARKED_BYTES and not artifact.marked:
+            with contextlib.suppress(NoRoom):
+                markers.place(link, artifact)
+        _copy_manifest(link, artifact)
     for part in staging.parts(artifact):
-        link.folders.fetch(folder, part.source, part.file, part.checksum.size)
+        link.folders.fetch(artifact.submission.folder, part.source, part.file, part.checksum.size)
+
+
+def _copy_manifest(link: Link, checkpoint: Artifact) -> None:
+    path = f"{checkpoint.source}/{records.MANIFEST}"
+    if (manifest := link.folders.read(checkpoint.submission.folder, path, records.MAX_MANIFEST_BYTES)) is None:
+        # While its job runs, it may be on its way there without chirp, or the journal may be about to call it pruned.
+        raise (Refused if checkpoint.submission.settled else _NotYet)("It is not in the job folder.")
+    (checkpoint.staging / records.MANIFEST).write_bytes(manifest)
+    # Not every runner names in its journal what a checkpoint needs.
+    with contextlib.suppress(records.Unreadable):
+        described = records.checkpoint(checkpoint.folder_name, records.fields(manifest))
+        if described and described.needs != checkpoint.needs:
+            with link.changing(checkpoint.submission):
+                staging.advance(checkpoint, needs=described.needs)
+                checkpoints.want(checkpoints.chain(checkpoint))

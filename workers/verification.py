@@ -1,7 +1,6 @@
 """Check a fetched artifact against its checksums, and store it."""
 
 import hashlib
-import posixpath
 import tarfile
 from pathlib import Path
 
@@ -9,9 +8,12 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
+from jobs import checkpoints, endings
 from jobs.models import Artifact
 from jobs.transitions import locked
-from workers import outcomes, records, staging
+from workers import records, staging
+
+_PACKED = "packed.part"
 
 
 def verify(artifact_id: int) -> None:
@@ -24,6 +26,9 @@ def verify(artifact_id: int) -> None:
             with locked(artifact.job_id) as job:
                 staging.reject(job, artifact, str(error))
         except OSError as error:
+            # On a full disk, the half-made copies would keep the database from its share.
+            (artifact.staging / _PACKED).unlink(missing_ok=True)
+            default_storage.delete(_stored_name(artifact))
             with locked(artifact.job_id):
                 staging.postpone(artifact, f"The portal cannot store it, and will try again: {error.strerror}.")
         else:
@@ -35,13 +40,13 @@ def _checked_file(artifact: Artifact) -> Path:
     for part in parts:
         if _measure(part.file) != part.checksum:
             raise staging.Damaged(f"{part.name} does not match its checksum.")
-    if artifact.kind == Artifact.Kind.MODEL:
+    if artifact.kind != Artifact.Kind.CHECKPOINT:
         return parts[0].file
-    packed = artifact.staging / "packed.part"
+    packed = artifact.staging / _PACKED
     members = {records.MANIFEST: artifact.staging / records.MANIFEST, **{part.name: part.file for part in parts}}
     with tarfile.open(packed, "w") as archive:
         for name, file in members.items():
-            member = tarfile.TarInfo(f"{posixpath.basename(artifact.source)}/{name}")
+            member = tarfile.TarInfo(f"{artifact.folder_name}/{name}")
             member.size, member.mtime = file.stat().st_size, int(artifact.created.timestamp())
             with file.open("rb") as content:
                 archive.addfile(member, content)
@@ -55,8 +60,12 @@ def _measure(path: Path) -> records.Checksum:
         return records.Checksum(path.stat().st_size, hashlib.file_digest(content, "sha256").hexdigest())
 
 
+def _stored_name(artifact: Artifact) -> str:
+    return f"{artifact.job_id}/{artifact.name}"
+
+
 def _store(artifact: Artifact, path: Path) -> None:
-    name = f"{artifact.job_id}/{artifact.name}"
+    name = _stored_name(artifact)
     default_storage.delete(name)  # what a killed worker left
     with path.open("rb") as content:
         artifact.file.name = default_storage.save(name, File(content))
@@ -64,8 +73,13 @@ def _store(artifact: Artifact, path: Path) -> None:
 
 def _publish(artifact: Artifact) -> None:
     with locked(artifact.job_id) as job:
-        artifact.stage, artifact.problem = Artifact.Stage.READY, ""
-        artifact.save()
+        stored = {"file": artifact.file.name, "size": artifact.size, "sha256": artifact.sha256}
+        if not staging.advance(artifact, stage=Artifact.Stage.READY, problem="", **stored):
+            default_storage.delete(_stored_name(artifact))
+            return
+        if artifact.kind == Artifact.Kind.FILE:
+            checkpoints.discard(job.artifacts.filter(kind=artifact.kind, path=artifact.path, pk__lt=artifact.pk))
+        checkpoints.prune(job)
         if newest := job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT, stage=Artifact.Stage.READY).first():
             job.checkpoint_epoch = newest.epoch
-        outcomes.finish_if_synced(job)
+        endings.finish_if_synced(job)

@@ -4,7 +4,7 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from ninja import Query, Router, Status
 
-from jobs import actions, downloads, hints, queries, series
+from jobs import actions, checkpoints, downloads, hints, listings, queries, series
 from jobs.api import fields, shapes
 from jobs.api.refusal import Refusal
 from jobs.intake import prefill
@@ -91,7 +91,51 @@ def events(request: HttpRequest, job_id: int) -> list[Json]:
 
 @router.get("/jobs/{int:job_id}/starts")
 def starts(request: HttpRequest, job_id: int) -> list[Json]:
-    return [shapes.start(start) for start in _job(request, job_id).starts.all()]
+    return [shapes.start(start) for start in _job(request, job_id).starts.select_related("cluster")]
+
+
+@router.get("/jobs/{int:job_id}/submissions")
+def submissions(request: HttpRequest, job_id: int) -> list[Json]:
+    return [shapes.submission(row) for row in _job(request, job_id).submissions.select_related("account__cluster")]
+
+
+@router.get("/jobs/{int:job_id}/checkpoints")
+def list_checkpoints(request: HttpRequest, job_id: int) -> list[Json]:
+    return [shapes.checkpoint(row) for row in checkpoints.of(_job(request, job_id))]
+
+
+@router.post("/jobs/{int:job_id}/artifacts/{name}/pin", response={204: None})
+def pin(request: HttpRequest, job_id: int, name: str) -> Status[None]:
+    actions.pin(_job(request, job_id).pk, name)
+    return Status(204, None)
+
+
+@router.delete("/jobs/{int:job_id}/artifacts/{name}/pin", response={204: None})
+def unpin(request: HttpRequest, job_id: int, name: str) -> Status[None]:
+    actions.pin(_job(request, job_id).pk, name, pinned=False)
+    return Status(204, None)
+
+
+@router.get("/jobs/{int:job_id}/files")
+def list_files(request: HttpRequest, job_id: int) -> Json:
+    job = _job(request, job_id)
+    listing, copies = listings.read(job), listings.copies(job)
+    items = [shapes.file(file, copies.get(file.path)) for file in listing.files]
+    return {"items": items, "more": listing.more, "seen": listing.seen}
+
+
+@router.post("/jobs/{int:job_id}/files", response={202: dict})
+def fetch_file(request: HttpRequest, job_id: int) -> Status[Json]:
+    job = _job(request, job_id)
+    if not (path := fields.read(request, ["path"]).get("path")):
+        raise Refusal.of_fields({"path": ["Name a file, as the list of files does."]})
+    return Status(202, shapes.file_copy(listings.request(job.pk, path)))
+
+
+@router.delete("/jobs/{int:job_id}/files", response={204: None})
+def remove_folders(request: HttpRequest, job_id: int) -> Status[None]:
+    actions.remove_folders(_job(request, job_id).pk)
+    return Status(204, None)
 
 
 @router.get("/jobs/{int:job_id}/artifacts")
@@ -107,6 +151,29 @@ def artifact(request: HttpRequest, job_id: int, name: str) -> HttpResponseBase:
 @router.post("/jobs/{int:job_id}/cancel", response={202: dict})
 def cancel(request: HttpRequest, job_id: int) -> Status[Json]:
     actions.cancel(_job(request, job_id).pk)
+    return Status(202, show(request, job_id))
+
+
+@router.post("/jobs/{int:job_id}/abandon", response={202: dict})
+def abandon(request: HttpRequest, job_id: int) -> Status[Json]:
+    actions.abandon(_job(request, job_id).pk)
+    return Status(202, show(request, job_id))
+
+
+@router.post("/jobs/{int:job_id}/pause", response={202: dict})
+def pause(request: HttpRequest, job_id: int) -> Status[Json]:
+    actions.pause(_job(request, job_id).pk)
+    return Status(202, show(request, job_id))
+
+
+@router.post("/jobs/{int:job_id}/resume", response={202: dict})
+def resume(request: HttpRequest, job_id: int) -> Status[Json]:
+    job = _job(request, job_id)
+    actions.check_resumable(job)
+    changes = _job_fields(request)
+    if "start_from" in changes:
+        raise Refusal.of_fields({"start_from": ["A job resumes from its own checkpoint. This is for a new job."]})
+    _draft(request, prefill.like(job, changes)).resume(job.pk)
     return Status(202, show(request, job_id))
 
 

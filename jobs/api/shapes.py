@@ -2,31 +2,57 @@
 
 from typing import Any
 
-from jobs.models import Artifact, Event, Job, Start
+from jobs.listings import File
+from jobs.models import Artifact, Event, Job, Start, Submission
 
 _JOB = (
     *("id", "name", "state", "reason", "exit_code", "cancel_requested", "findings", "warnings", "created", "finished"),
     *("epoch", "epochs", "step", "steps", "seconds_left", "metrics", "checkpoint_epoch"),
     *("entry", "arguments", "code_hash", "seed", "environment", "pools", "job_length"),
     *("gpus", "cpus", "memory_mb", "disk_mb", "minutes", "checkpoint_epochs", "checkpoint_minutes"),
+    *("pause_requested", "keep_checkpoints", "sync_checkpoints", "outputs"),
 )
 
 
 def job(row: Job) -> dict[str, Any]:
-    *_, submission = row.submissions.all()  # not latest(), which would pass over a list's prefetched rows
+    *_, last = row.submissions.all()  # not latest(), which would pass over a list's prefetched rows
     return {
         **_pick(row, *_JOB),
         "cluster": row.cluster.name,
         "starts": row.start_count,
-        "scheduler_id": submission.scheduler_id or None,
-        "node": submission.node or None,
-        "folder": submission.folder,
+        "scheduler_id": last.scheduler_id or None,
+        "node": last.node or None,
+        "folder": last.folder,
+        "start_from": row.start_from or None,
+        "needs_portal": last.needs_portal,
         "connection_problem": None if row.is_finished else row.account.problem or None,
     }
 
 
 def artifact(row: Artifact) -> dict[str, Any]:
-    return _pick(row, "name", "kind", "size", "sha256", "epoch", "created")
+    return _pick(row, "name", "kind", "size", "sha256", "epoch", "created", "pinned")
+
+
+def checkpoint(row: Artifact) -> dict[str, Any]:
+    return {**_pick(row, "name", "size", "epoch", "round", "created", "pinned"), "synced": row.is_ready}
+
+
+def file(listed: File, copy: Artifact | None) -> dict[str, Any]:
+    return {**_pick(listed, "path", "size", "modified"), "copy": copy and file_copy(copy)}
+
+
+def file_copy(row: Artifact) -> dict[str, Any]:
+    state = "ready" if row.is_ready else "fetching" if row.stage in Artifact.UNDER_WAY else "failed"
+    return {**_pick(row, "name", "created"), "state": state, "problem": row.problem or None}
+
+
+def submission(row: Submission) -> dict[str, Any]:
+    return {
+        **_pick(row, "token", "folder", "automatic", "ended", "folder_removed"),
+        "cluster": row.account.cluster.name,
+        "scheduler_id": row.scheduler_id or None,
+        "folder_kept_because": row.kept_because or None,
+    }
 
 
 def event(row: Event) -> dict[str, Any]:
@@ -34,7 +60,8 @@ def event(row: Event) -> dict[str, Any]:
 
 
 def start(row: Start) -> dict[str, Any]:
-    return _pick(row, "number", "node", "pool", "gpus", "gpu_models", "python", "packages", "began", "ended", "evicted")
+    names = ("number", "node", "pool", "gpus", "gpu_models", "python", "packages", "began", "ended", "evicted")
+    return {**_pick(row, *names), "cluster": row.cluster and row.cluster.name}
 
 
 def _pick(row: object, *names: str) -> dict[str, Any]:

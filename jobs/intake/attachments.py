@@ -38,9 +38,9 @@ class Attachments:
         checked: dict[str, Upload] = {}
         if self.script:
             with self._faults_of("script"):
-                checked[self.script.name] = self._python(self.script)
+                checked[self.script.name] = self._tidy(self.script)
         elif script_needed and not any(field == "script" for field, _ in self.errors):
-            self._refuse("script", "Choose the Python script to run, as a file.")
+            self._refuse("script", "Choose the Python or shell script to run, as a file.")
 
         seen = {self.script.name: self.script} if self.script else {}
         for upload in self.files:
@@ -50,9 +50,9 @@ class Attachments:
                     self._refuse("files", f"Two different files are named “{upload.name}”. Rename or remove one.")
                 continue
             checked[upload.name] = upload
-            if upload.name.endswith(".py") and upload.size <= settings.MAX_SCRIPT_BYTES:
+            if upload.name.endswith((".py", ".sh")) and upload.size <= settings.MAX_SCRIPT_BYTES:
                 with contextlib.suppress(ValidationError):  # an empty __init__.py, say
-                    checked[upload.name] = self._python(upload)
+                    checked[upload.name] = self._tidy(upload)
 
         if len(seen) > settings.MAX_UPLOAD_FILES:
             self._refuse("files", receiving.too_many_files(), TOO_LARGE)
@@ -60,7 +60,7 @@ class Attachments:
             self._refuse("files", receiving.too_large(max(seen.values(), key=lambda file: file.size).name), TOO_LARGE)
         return list(checked.values())
 
-    def _python(self, upload: Upload) -> Upload:
+    def _tidy(self, upload: Upload) -> Upload:
         data = scripts.tidy(upload.name, upload.read())
         if warning := scripts.syntax_warning(upload.name, data):
             self.warnings.append(warning)

@@ -1,21 +1,46 @@
-"""A checked request, and the job made from it."""
+"""A checked request, and the job that is made or resumed from it."""
 
 import dataclasses
 import hashlib
-import posixpath
 import secrets
 from dataclasses import dataclass
+from typing import Any
 
 from django.db import transaction
 
 from clusters.models import Account, Environment, Pool
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
-from jobs import hints
+from jobs import actions, checkpoints, submissions
+from jobs.intake import scripts
+from jobs.intake.origins import Origin
 from jobs.intake.placement import Placement, Resources
 from jobs.intake.uploads import Upload
-from jobs.models import Blob, Event, Input, Job
-from jobs.transitions import record
+from jobs.models import Blob, Event, Input, Job, OriginFile
+from jobs.states import State
+from jobs.transitions import locked, move, record
+
+# What the timeline mentions when a resume changes it.
+_CHANGES = {
+    "code_hash": "other code",
+    "arguments": "other arguments",
+    "gpus": "{} GPUs",
+    "cpus": "{} CPUs",
+    "memory_mb": "{:,} MB of memory",
+    "disk_mb": "{:,} MB of disk",
+    "minutes": "another time limit",
+}
+
+
+@dataclass(frozen=True)
+class Saving:
+    """What is saved, kept and brought back."""
+
+    checkpoint_epochs: int | None
+    checkpoint_minutes: float | None
+    keep_checkpoints: int
+    sync_checkpoints: str
+    outputs: list[str]
 
 
 @dataclass(frozen=True)
@@ -26,65 +51,92 @@ class Draft:
     name: str
     files: list[Upload]
     arguments: list[str]
+    origin: Origin | None
     account: Account
     environment: Environment
     pools: list[Pool]
     resources: Resources
     placement: Placement
-    checkpoint_epochs: int | None
-    checkpoint_minutes: float | None
+    saving: Saving
     warnings: list[str]
 
     def preview(self) -> str:
-        return self._submit_file(self._request("ID", "0" * 32))
+        return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
 
     def submit(self) -> Job:
-        stored = {upload.name: upload.store() for upload in self.files}
+        stored = self._store()
+        origin_files = self.origin.store() if self.origin else {}
         with transaction.atomic():
             job = Job.objects.create(
                 owner_id=self.owner_id,
-                name=self.name or self.files[0].name,
-                entry=self.files[0].name,
-                arguments=self.arguments,
-                code_hash=_code_hash(stored),
                 seed=secrets.randbelow(2**31),
-                warnings=self.warnings,
-                account=self.account,
-                environment=self.environment.name,
-                pools=[pool.name for pool in self.pools],
-                job_length=self.placement.job_length,
-                checkpoint_epochs=self.checkpoint_epochs,
-                checkpoint_minutes=self.checkpoint_minutes,
-                **dataclasses.asdict(self.resources),
+                start_from=self.origin.reference if self.origin else "",
+                origin_label=self.origin.label if self.origin else "",
+                **self._fields(stored),
             )
-            Input.objects.bulk_create(Input(job=job, name=name, blob=blob) for name, blob in stored.items())
-            request = self._request(str(job.pk), secrets.token_hex(16))
-            options = dataclasses.asdict(request)
-            job.submissions.create(
-                account=self.account,
-                token=options.pop("token"),
-                folder=options.pop("folder"),
-                options=options,
-                submit_file=self._submit_file(request),
+            OriginFile.objects.bulk_create(
+                OriginFile(job=job, name=name, blob=blob) for name, blob in origin_files.items()
             )
-            record(job, Event.Kind.REQUEST, f"Created for {self.account.cluster}.")
-            hints.wake(job.account_id)
+            self._send(job, stored)
+            source = f", from {job.origin_label}" if self.origin else ""
+            record(job, Event.Kind.REQUEST, f"Created for {self.account.cluster}{source}.")
         return job
 
-    def _request(self, label: str, token: str) -> Request:
+    def resume(self, job_id: int) -> Job:
+        """The job keeps its seed, its origin and its history, and takes everything else from here."""
+        stored = self._store()
+        fields = self._fields(stored)
+        with locked(job_id) as job:
+            actions.check_resumable(job)
+            changes = [
+                text.format(fields[name]) for name, text in _CHANGES.items() if fields[name] != getattr(job, name)
+            ]
+            for name, value in fields.items():
+                setattr(job, name, value)
+            job.findings = []
+            job.inputs.all().delete()
+            self._send(job, stored)
+            text = f"Resuming on {job.cluster}" + (f", with {', '.join(changes)}." if changes else ".")
+            if job.start_count and not checkpoints.of(job).exists():
+                text += " No checkpoint is known, so it starts from the beginning unless one turns up."
+            move(job, State.SUBMITTING, text)
+        return job
+
+    def _store(self) -> dict[str, Blob]:
+        return {upload.name: upload.store() for upload in self.files}
+
+    def _fields(self, stored: dict[str, Blob]) -> dict[str, Any]:
+        script = self.files[0]
+        return {
+            "name": self.name or script.name,
+            "entry": script.name,
+            "is_shell": scripts.is_shell(script.name, script.read()),
+            "arguments": self.arguments,
+            "code_hash": _code_hash(stored),
+            "warnings": self.warnings,
+            "account": self.account,
+            "environment": self.environment.name,
+            "pools": [pool.name for pool in self.pools],
+            "job_length": self.placement.job_length,
+            **dataclasses.asdict(self.resources),
+            **dataclasses.asdict(self.saving),
+        }
+
+    def _send(self, job: Job, stored: dict[str, Blob]) -> None:
+        Input.objects.bulk_create(Input(job=job, name=name, blob=blob) for name, blob in stored.items())
+        submissions.add(job, self._request())
+
+    def _request(self) -> Request:
+        """With a stand-in for the token and the folder."""
         return Request(
-            token=token,
-            # The token keeps apart the jobs of two portals that use one account.
-            folder=posixpath.join(self.account.work_root, f"{label}-{token[:12]}"),
+            token="0" * 32,
+            folder=submissions.folder_for(self.account, "ID", "0" * 32),
             flags=self.placement.flags,
             partitions=self.placement.partitions,
             setup=self.environment.setup,
             python=self.environment.python,
             **dataclasses.asdict(self.resources),
         )
-
-    def _submit_file(self, request: Request) -> str:
-        return SCHEDULERS[self.account.cluster.scheduler].submit_file(request)
 
 
 def _code_hash(files: dict[str, Blob]) -> str:

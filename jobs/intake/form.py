@@ -1,7 +1,7 @@
 """The job form, which the page and the API share. An empty field means its default."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib.auth.base_user import AbstractBaseUser
@@ -10,12 +10,14 @@ from django.utils.datastructures import MultiValueDict
 
 from clusters import access
 from clusters.models import Account, Cluster, Environment, Pool
-from jobs.intake import arguments, placement
+from jobs.intake import arguments, origins, patterns, placement
 from jobs.intake.attachments import Attachments
-from jobs.intake.draft import Draft
+from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
+from jobs.models import Job
 
 DEFAULTS = {"gpus": 1, "cpus": 1, "memory_mb": 2048, "disk_mb": 2048, "minutes": None}
+KEEP_CHECKPOINTS = 5
 
 
 def _count(label: str, least: int, most: int) -> forms.IntegerField:
@@ -66,6 +68,16 @@ class JobForm(forms.Form):
         required=False,
         error_messages={"invalid": "Minutes between checkpoints must be a number."},
     )
+    # Two at least, so that a damaged one has another to fall back to.
+    keep_checkpoints = _count("Checkpoints to keep", 2, 10**6)
+    sync_checkpoints = forms.ChoiceField(
+        label="Checkpoints to bring back",
+        choices=Job.Sync.choices,
+        required=False,
+        error_messages={"invalid_choice": f"Checkpoints to bring back: choose {' or '.join(Job.Sync.values)}."},
+    )
+    outputs = _text("Files to bring back", 8000, widget=forms.TextInput({"spellcheck": "false"}))
+    start_from = _text("Start from", 150)
 
     draft: Draft
 
@@ -91,6 +103,13 @@ class JobForm(forms.Form):
 
     def clean_arguments(self) -> list[str]:
         return arguments.split(self.cleaned_data["arguments"])
+
+    def clean_outputs(self) -> list[str]:
+        return patterns.split(cast(MultiValueDict[str, str], self.data).getlist("outputs"))
+
+    def clean_start_from(self) -> origins.Origin | None:
+        text = self.cleaned_data["start_from"]
+        return origins.resolve(self.user, text) if text else None
 
     def clean_cluster(self) -> Account:
         name = self.cleaned_data["cluster"]
@@ -125,7 +144,7 @@ class JobForm(forms.Form):
         epochs, minutes = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
         warnings = [*self.attachments.warnings, *placed.warnings]
         if not epochs and minutes and resources.minutes and minutes >= resources.minutes:
-            warnings.append("The time limit comes before the first checkpoint. Shorten the interval.")
+            warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
         if resources.memory_mb <= 500:
             warnings.append(f"{resources.memory_mb} MB of memory is too little for TensorFlow. 1 GB is 1,024 MB.")
         self.draft = Draft(
@@ -133,13 +152,19 @@ class JobForm(forms.Form):
             name=self.cleaned_data["name"],
             files=files,
             arguments=self.cleaned_data["arguments"],
+            origin=self.cleaned_data["start_from"],
             account=account,
             environment=environment,
             pools=pools,
             resources=resources,
             placement=placed,
-            checkpoint_epochs=epochs or (None if minutes else 1),
-            checkpoint_minutes=minutes,
+            saving=Saving(
+                checkpoint_epochs=epochs or (None if minutes else 1),
+                checkpoint_minutes=minutes,
+                keep_checkpoints=self.cleaned_data["keep_checkpoints"] or KEEP_CHECKPOINTS,
+                sync_checkpoints=self.cleaned_data["sync_checkpoints"] or Job.Sync.EVERY,
+                outputs=self.cleaned_data["outputs"],
+            ),
             warnings=warnings,
         )
 
@@ -165,7 +190,8 @@ class JobForm(forms.Form):
         given = {name: self.cleaned_data[name] for name in DEFAULTS if self.cleaned_data[name] is not None}
         resources = placement.Resources(**{**DEFAULTS, **given})
         # On the node they lie once as they were sent, and once in the script's working folder.
-        needed = math.ceil(2 * sum(upload.size for upload in files) / 2**20)
+        origin = self.cleaned_data.get("start_from")
+        needed = math.ceil(2 * (sum(upload.size for upload in files) + (origin.size if origin else 0)) / 2**20)
         if resources.disk_mb < needed:
             self.add_error("disk_mb", f"The job's files alone need {needed:,} MB of disk. Ask for more.")
         return resources

@@ -7,8 +7,8 @@ from django.conf import settings
 from django.http import QueryDict
 
 from clusters.models import Cluster
-from jobs.intake import uploads
-from jobs.intake.form import DEFAULTS
+from jobs.intake import origins, uploads
+from jobs.intake.form import DEFAULTS, KEEP_CHECKPOINTS
 from jobs.intake.uploads import Upload
 from jobs.models import Job
 
@@ -16,7 +16,7 @@ EXAMPLE = "train_digits.py"
 
 
 def blank() -> QueryDict:
-    return _fields(DEFAULTS)
+    return _fields({**DEFAULTS, "keep_checkpoints": KEEP_CHECKPOINTS})
 
 
 def example(user_id: int) -> QueryDict:
@@ -30,6 +30,7 @@ def example(user_id: int) -> QueryDict:
             "kept_script": script.ticket,
             "arguments": "--epochs 20",
             "checkpoint_epochs": 5,
+            "keep_checkpoints": KEEP_CHECKPOINTS,
         }
     )
 
@@ -39,7 +40,15 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
         file.name: uploads.keep(Upload(file.name, file.blob.size, file.blob), job.owner_id).ticket
         for file in job.inputs.select_related("blob")
     }
-    same = (*DEFAULTS, "environment", "pools", "job_length", "checkpoint_epochs")
+    same = (
+        *DEFAULTS,
+        "environment",
+        "pools",
+        "job_length",
+        "checkpoint_epochs",
+        "keep_checkpoints",
+        "sync_checkpoints",
+    )
     data = _fields(
         {
             **{name: getattr(job, name) for name in same},
@@ -47,6 +56,8 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
             "arguments": shlex.join(job.arguments),
             "cluster": job.cluster.name,
             "checkpoint_minutes": job.checkpoint_minutes and str(job.checkpoint_minutes).removesuffix(".0"),
+            "outputs": ", ".join(job.outputs),
+            "start_from": job.start_from and f"{job.pk}/{origins.INHERITED}",
             "kept_script": tickets.pop(job.entry),
             "kept_files": list(tickets.values()),
         }

@@ -1,4 +1,4 @@
-"""Make a script that an editor saved oddly run like a clean one, and refuse what is no Python script."""
+"""Make a script that an editor saved oddly run like a clean one, and refuse what is neither Python nor shell."""
 
 import codecs
 import io
@@ -23,9 +23,8 @@ _WIDE_MARKS = {
 }
 _OTHER_KINDS = {
     ".ipynb": "a notebook. Export it first, with “jupyter nbconvert --to script”",
-    ".sh": "a shell script. Upload the Python script that it runs",
-    ".sbatch": "a submit file, which the portal writes for you. Upload the Python script that it runs",
-    ".sub": "a submit file, which the portal writes for you. Upload the Python script that it runs",
+    ".sbatch": "a submit file, which the portal writes for you. Upload the script that it runs",
+    ".sub": "a submit file, which the portal writes for you. Upload the script that it runs",
 }
 
 
@@ -40,14 +39,20 @@ def tidy(name: str, data: bytes) -> bytes:
         raise ValidationError(f"“{name}” is empty. Save the script, then choose it again.")
     if kind := _other_kind(name, text):
         raise ValidationError(f"“{name}” is {kind}.")
+    if _names_a_shell(name, text):
+        return _for_a_shell(text)
     # Old Windows tools end a text with Ctrl-Z.
     if readable and not text.endswith("\x1a"):
         return data
     return _CODING_LINE.sub(r"\1utf-8", text.rstrip("\x1a")).encode()
 
 
+def is_shell(name: str, data: bytes) -> bool:
+    return _names_a_shell(name, _decode(data)[0])
+
+
 def syntax_warning(name: str, data: bytes) -> str | None:
-    if len(data) > _LARGEST_CHECKED:
+    if len(data) > _LARGEST_CHECKED or is_shell(name, data):
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -61,6 +66,18 @@ def syntax_warning(name: str, data: bytes) -> str | None:
     except (MemoryError, RecursionError, ValueError):
         return None
     return None
+
+
+def _names_a_shell(name: str, text: str) -> bool:
+    if name.lower().endswith(".py") or re.match(r"#![^\n]*python", text):
+        return False
+    return name.lower().endswith((".sh", ".bash")) or _SHELL.match(text.lstrip()) is not None
+
+
+def _for_a_shell(text: str) -> bytes:
+    """A shell takes a BOM or a CR for part of a word, and the system reads a #! line only at the very top."""
+    lines = re.sub(r"\r\n?", "\n", text.rstrip("\x1a"))
+    return re.sub(r"\A\s+(?=#!)", "", lines).encode()
 
 
 def _decode(data: bytes) -> tuple[str, bool]:
@@ -103,6 +120,4 @@ def _other_kind(name: str, text: str) -> str | None:
         return "rich text. Save it as plain text"
     if re.match(r"\s*<(?:!doctype html|html)", text, re.IGNORECASE):
         return "a web page, not a Python script. Download the raw file"
-    if _SHELL.match(text) and not name.lower().endswith(".py"):
-        return _OTHER_KINDS[".sh"]
     return next((kind for suffix, kind in _OTHER_KINDS.items() if name.lower().endswith(suffix)), None)

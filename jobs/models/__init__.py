@@ -1,6 +1,6 @@
-from jobs.models.files import Artifact, Blob, Input, Series
+from jobs.models.files import Artifact, Blob, Input, OriginFile, Series
 from jobs.models.history import Event, Start
 from jobs.models.job import Job
 from jobs.models.submission import FolderRemoval, Submission
 
-__all__ = ["Artifact", "Blob", "Event", "FolderRemoval", "Input", "Job", "Series", "Start", "Submission"]
+__all__ = ["Artifact", "Blob", "Event", "FolderRemoval", "Input", "Job", "OriginFile", "Series", "Start", "Submission"]

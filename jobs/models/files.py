@@ -36,18 +36,36 @@ class Input(models.Model):
         return self.name
 
 
+class OriginFile(models.Model):
+    """A copy of another job's artifact, which this job starts from. A checkpoint comes after those that it needs."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="origin_files")
+    name = models.CharField(max_length=100)
+    blob = models.ForeignKey(Blob, models.PROTECT, related_name="origin_files")
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Artifact(models.Model):
-    """A model or a checkpoint. Only a ready one is offered."""
+    """Something that a job made, in the folder of `submission` or here. Only a ready one is offered."""
 
     class Kind(models.TextChoices):
         MODEL = "model"
         CHECKPOINT = "checkpoint"
+        OUTPUTS = "outputs"  # what a failed script had written
+        FILE = "file"  # one that the owner asked for
 
     class Stage(models.TextChoices):
+        REMOTE = "remote"  # on the cluster, and not asked for
         PENDING = "pending"
         FETCHED = "fetched"
         READY = "ready"
         UNUSABLE = "unusable"
+        PRUNED = "pruned"
 
     UNDER_WAY = (Stage.PENDING, Stage.FETCHED)
 
@@ -55,9 +73,14 @@ class Artifact(models.Model):
     submission = models.ForeignKey(Submission, models.CASCADE, related_name="artifacts")
     kind = models.CharField(max_length=16)
     name = models.CharField(max_length=100)
-    source = models.CharField(max_length=100, help_text="Its file or folder, within the job folder.")
+    source = models.TextField(help_text="Its file or folder, within the job folder.")
+    path = models.TextField(blank=True, help_text="Of a file that was asked for, within the script's working folder.")
     epoch = models.PositiveIntegerField(null=True)
     position = models.PositiveIntegerField(null=True)
+    round = models.PositiveIntegerField(default=0, help_text="How often the script had exited 85.")
+    needs = models.JSONField(default=list, help_text="The folders of the checkpoints that a resume from it also reads.")
+    pinned = models.BooleanField(default=False)
+    marked = models.BooleanField(default=False, help_text="The job folder has a `keep/` or `requests/` entry for it.")
     size = models.PositiveBigIntegerField(default=0)
     sha256 = models.CharField(max_length=64, blank=True)
     created = models.DateTimeField(default=timezone.now)
@@ -70,11 +93,27 @@ class Artifact(models.Model):
     file = models.FileField(max_length=255, blank=True)
 
     class Meta:
-        ordering = ["-kind", "-position", "-id"]  # the model, then the newest checkpoint
+        ordering = ["-kind", "-round", "-position", "-id"]  # checkpoints last, and the newest of them first
         constraints = [models.UniqueConstraint(fields=["job", "name"], name="artifact_name")]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_ready(self) -> bool:
+        return self.stage == self.Stage.READY
+
+    @property
+    def folder_name(self) -> str:
+        """A checkpoint's, as the runner and manifests name it."""
+        return self.source.rpartition("/")[2]
+
+    @property
+    def title(self) -> str:
+        if self.kind != self.Kind.CHECKPOINT:
+            return self.path or self.name
+        epoch = f"epoch {self.epoch}" if self.epoch is not None else ""
+        return ", ".join(filter(None, ["Checkpoint", epoch, f"round {self.round}" if self.round else ""]))
 
     @property
     def staging(self) -> Path:

@@ -23,6 +23,7 @@ class Start(models.Model):
     gpu_models = models.JSONField(default=list)
     python = models.CharField(max_length=100, blank=True)
     packages = models.JSONField(default=dict)
+    direct = models.BooleanField(default=True, help_text="Off: it cannot reach the job folder, as without chirp.")
 
     began = models.DateTimeField()
     last_seen = models.DateTimeField()
@@ -41,6 +42,11 @@ class Start(models.Model):
     def __str__(self) -> str:
         return f"start {self.number}"
 
+    @property
+    def folder_number(self) -> int:
+        """It can be ahead of `number`, since a start that dies before its first word is not counted."""
+        return int(self.folder.rpartition("/")[2])
+
 
 class Event(models.Model):
     """A line of the timeline. Their order is that of arrival, since the clocks of portal and node can differ."""
@@ -52,6 +58,7 @@ class Event(models.Model):
         RESUME = "resume"
         CHECKPOINT = "checkpoint"
         EVICTION = "eviction"
+        STOP = "stop"
         NOTICE = "notice"
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="events")

@@ -6,15 +6,20 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clusters.models import Account, Cluster
-from jobs.states import FINISHED, ON_CLUSTER, State
+from jobs.states import FINISHED, RESUMABLE, State
 
 
 class Job(models.Model):
     """What the user asked for, and the latest that is known of it. Change it only inside `transitions.locked`."""
 
+    class Sync(models.TextChoices):
+        EVERY = "every", "Each one, as it is made"
+        LAST = "last", "Only the last, at a pause or the end"
+
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
     name = models.CharField(max_length=255)
     entry = models.CharField(max_length=255)
+    is_shell = models.BooleanField(default=False)
     arguments = models.JSONField(default=list)
     code_hash = models.CharField(max_length=64)
     seed = models.PositiveIntegerField()
@@ -32,6 +37,11 @@ class Job(models.Model):
     minutes = models.PositiveIntegerField(null=True)
     checkpoint_epochs = models.PositiveIntegerField(null=True)
     checkpoint_minutes = models.FloatField(null=True)
+    keep_checkpoints = models.PositiveIntegerField(null=True, help_text="Empty: none is pruned.")
+    sync_checkpoints = models.CharField(max_length=8, default=Sync.EVERY)
+    outputs = models.JSONField(default=list, help_text="Patterns for the files that come back. Empty: all.")
+    start_from = models.CharField(max_length=150, blank=True, help_text="JOB/ARTIFACT, as it was when this was made.")
+    origin_label = models.CharField(max_length=100, blank=True)
 
     state = models.CharField(max_length=16, default=State.SUBMITTING)
     outcome = models.CharField(max_length=16, blank=True, help_text="The state that follows syncing.")
@@ -39,6 +49,7 @@ class Job(models.Model):
     findings = models.JSONField(default=list)
     exit_code = models.IntegerField(null=True)
     cancel_requested = models.BooleanField(default=False)
+    pause_requested = models.BooleanField(default=False)
     created = models.DateTimeField(default=timezone.now)
     finished = models.DateTimeField(null=True)
     revision = models.PositiveBigIntegerField(default=0, help_text="Grows with every change that a page could show.")
@@ -78,6 +89,10 @@ class Job(models.Model):
         return ((self.finished or timezone.now()) - self.created).total_seconds()
 
     @property
+    def interpreter(self) -> str:
+        return "shell" if self.is_shell else "python"
+
+    @property
     def is_finished(self) -> bool:
         return self.state in FINISHED
 
@@ -87,8 +102,24 @@ class Job(models.Model):
 
     @property
     def can_cancel(self) -> bool:
-        return (self.state == State.SUBMITTING or self.state in ON_CLUSTER) and not self.cancel_requested
+        return self.outcome not in FINISHED and not self.cancel_requested
+
+    @property
+    def is_pausing(self) -> bool:
+        return self.pause_requested and self.can_cancel
+
+    @property
+    def can_pause(self) -> bool:
+        return self.can_cancel and not self.pause_requested and self.state not in (State.PAUSED, State.SYNCING)
+
+    @property
+    def can_resume(self) -> bool:
+        return self.state in RESUMABLE and not (self.cancel_requested or self.pause_requested)
+
+    @property
+    def can_abandon(self) -> bool:
+        return self.is_cancelling or (self.state == State.SYNCING and self.outcome in FINISHED)
 
     @property
     def can_interrupt(self) -> bool:
-        return self.state == State.RUNNING and not self.cancel_requested
+        return self.state == State.RUNNING and self.can_pause

@@ -7,7 +7,10 @@ from jobs.models.job import Job
 
 
 class Submission(models.Model):
-    """One scheduler job. It exists, with its token, before anything is sent."""
+    """One scheduler job. It exists, with its token, before anything is sent.
+
+    A job's submissions to one account share a job folder, and no two of a job's are ever with a scheduler at once.
+    """
 
     class Interruption(models.TextChoices):
         WARNED = "warned"
@@ -19,13 +22,18 @@ class Submission(models.Model):
     folder = models.CharField(max_length=600)
     options = models.JSONField(help_text="The rest of the request, fixed when it was made.")
     submit_file = models.TextField()
+    automatic = models.BooleanField(default=False, help_text="Made by the portal, to continue the one before.")
+    first_start = models.PositiveIntegerField(default=1, help_text="Start folders below this are earlier submissions'.")
 
+    delivered = models.BooleanField(default=True, help_text="Its checkpoints and large files are in the job folder.")
     due = models.DateTimeField(default=timezone.now, help_text="No submit or cancel is sent before this.")
     attempted = models.BooleanField(default=False, help_text="The scheduler may have it, with or without an id here.")
     scheduler_id = models.CharField(max_length=100, blank=True)
     node = models.CharField(max_length=255, blank=True)
     offsets = models.JSONField(default=dict, help_text="How much of each file in the job folder has been taken in.")
     unwanted = models.BooleanField(default=False, help_text="To be removed from the queue.")
+    leaving = models.BooleanField(default=False, help_text="To be removed from the queue, once it has saved.")
+    requeues = models.BooleanField(null=True, help_text="Whether its scheduler would start it again, if known.")
     interruption = models.CharField(max_length=8, choices=Interruption, blank=True, help_text="Asked for, not sent.")
 
     missing_since = models.DateTimeField(null=True)
@@ -34,6 +42,12 @@ class Submission(models.Model):
     end_reason = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
     closed = models.BooleanField(default=False, help_text="Nothing more is to be asked of the scheduler.")
+    settled = models.DateTimeField(null=True, help_text="When its job folder had no more to say about the job.")
+
+    # These are kept on the last submission that used the folder.
+    tidy_due = models.DateTimeField(null=True, db_index=True, help_text="When to see whether its folder can go.")
+    kept_because = models.TextField(blank=True)
+    folder_removed = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["id"]
@@ -49,12 +63,17 @@ class Submission(models.Model):
         return Request(token=self.token, folder=self.folder, **options)
 
     @property
+    def needs_portal(self) -> bool:
+        """Whether the job would stand still after an interruption, until the portal submitted it again."""
+        return not self.closed and (self.automatic if self.requeues is None else not self.requeues)
+
+    @property
     def handle(self) -> Handle:
         return Handle(self.token, self.folder, self.scheduler_id)
 
 
 class FolderRemoval(models.Model):
-    """A deleted job's folder, still on the cluster. `scheduler_id` is set if the job may still be leaving the queue."""
+    """A folder that is to go, still on the cluster. `scheduler_id` is set if the job may still be leaving the queue."""
 
     account = models.ForeignKey(Account, models.CASCADE, related_name="removals")
     token = models.CharField(max_length=32)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -39,34 +39,32 @@ def live(request: HttpRequest, job_id: int) -> HttpResponse:
 
 @login_required
 @require_POST
-def cancel(request: HttpRequest, job_id: int) -> HttpResponse:
+def act(request: HttpRequest, job_id: int, action: Callable[[int], None]) -> HttpResponse:
     job = queries.get(request.user, job_id)
-    _attempt(request, job, actions.cancel)
+    attempt(request, job, action)
     return redirect(job)
 
 
 @login_required
 @require_POST
-def interrupt(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
-    _attempt(request, job, actions.interrupt)
-    return redirect(job)
+def pin(request: HttpRequest, job_id: int, name: str, pinned: bool) -> HttpResponse:
+    return act(request, job_id, lambda pk: actions.pin(pk, name, pinned))
 
 
 @login_required
 @require_POST
 def delete(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queries.get(request.user, job_id)
-    if not _attempt(request, job, actions.delete):
+    if not attempt(request, job, actions.delete):
         return redirect(job)
     messages.success(request, f"Job {job.pk} is deleted.")
     return redirect("jobs:list")
 
 
-def _attempt(request: HttpRequest, job: Job, action: Callable[[int], None]) -> bool:
+def attempt(request: HttpRequest, job: Job, action: Callable[[int], object]) -> bool:
     try:
         action(job.pk)
-    except IllegalMove as error:
+    except (IllegalMove, Http404) as error:
         messages.error(request, str(error))
         return False
     return True

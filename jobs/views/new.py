@@ -1,18 +1,25 @@
-"""The form for a new job."""
+"""The form for a new job, which also resumes one."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any, cast
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.decorators import login_required
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from clusters import access
-from jobs import queries
-from jobs.intake import prefill, uploads
+from jobs import actions, checkpoints, queries
+from jobs.intake import origins, prefill, uploads
+from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
+from jobs.models import Job
+from jobs.states import IllegalMove
 
 
 def _user(request: HttpRequest) -> AbstractBaseUser:
@@ -23,19 +30,30 @@ def _user(request: HttpRequest) -> AbstractBaseUser:
 def form(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return _offer(request, prefill.example(_user(request).pk) if "example" in request.GET else prefill.blank())
-    data = request.POST.copy()
-    data["arguments"] = data.get("arguments", "").replace("\r\n", "\n")  # browsers send every line break so
-    entered = JobForm(_user(request), data, request.FILES, pool_needed=True)
-    if entered.is_valid():
-        return redirect(entered.draft.submit())
-    context = {**_context(entered), "refused": True}
-    return render(request, "jobs/new.html", context, status=413 if entered.too_large else 422)
+    return _take(request, Draft.submit)
 
 
 @login_required
 def again(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queries.get(request.user, job_id)
-    return _offer(request, prefill.like(job), original=job)
+    data = prefill.like(job)
+    if artifact := request.GET.get("from"):
+        data["start_from"] = f"{job.pk}/{artifact}"
+    return _offer(request, data, original=job)
+
+
+@login_required
+def resume(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = queries.get(request.user, job_id)
+    extra = {"resumed": job, "checkpoint": next(reversed(checkpoints.newest_chain(job)), None)}
+    try:
+        actions.check_resumable(job)
+        if request.method == "POST":
+            return _take(request, lambda draft: draft.resume(job.pk), **extra)
+    except IllegalMove as error:
+        messages.error(request, str(error))
+        return redirect(job)
+    return _offer(request, prefill.like(job), **extra)
 
 
 @login_required
@@ -49,6 +67,16 @@ def options(request: HttpRequest) -> HttpResponse:
 def preview(request: HttpRequest) -> HttpResponse:
     entered = JobForm(_user(request), request.POST, script_needed=False, pool_needed=True)
     return render(request, "jobs/preview.html", {"form": entered})
+
+
+def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) -> HttpResponse:
+    data = request.POST.copy()
+    data["arguments"] = data.get("arguments", "").replace("\r\n", "\n")  # browsers send every line break so
+    entered = JobForm(_user(request), data, request.FILES, pool_needed=True)
+    if entered.is_valid():
+        return redirect(use(entered.draft))
+    context = {**_context(entered), **extra, "refused": True}
+    return render(request, "jobs/new.html", context, status=413 if entered.too_large else 422)
 
 
 def _offer(request: HttpRequest, data: QueryDict, **extra: object) -> HttpResponse:
@@ -69,8 +97,12 @@ def _with_defaults(request: HttpRequest, data: QueryDict) -> JobForm:
 def _context(entered: JobForm) -> dict[str, Any]:
     account = entered.accounts.get(entered["cluster"].value()) or next(iter(entered.accounts.values()), None)
     script, user_id = entered.attachments.script, entered.user.pk
+    origin = None
+    with contextlib.suppress(ValidationError):  # the form shows it
+        origin = origins.resolve(entered.user, entered["start_from"].value() or "")
     return {
         "form": entered,
+        "origin": origin,
         "account": account,
         "pools": account and account.cluster.pools.filter(enabled=True).prefetch_related("lengths"),
         "kept_script": script and uploads.keep(script, user_id),

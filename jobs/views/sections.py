@@ -7,7 +7,7 @@ from django.db.models import Sum
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
-from jobs import series
+from jobs import checkpoints, series
 from jobs.models import Artifact, Job
 from jobs.views import timeline
 
@@ -41,23 +41,30 @@ def stamp(job: Job) -> str:
 
 def render(job: Job, everything: bool) -> Sections:
     events, more_events = timeline.lines(job, everything)
-    artifacts = job.artifacts.all()
+    artifacts = job.artifacts.exclude(stage=Artifact.Stage.PRUNED)
+    first = [row for index, row in enumerate(artifacts) if everything or index < SHOWN_ARTIFACTS or row.pinned]
+    *earlier, last = job.submissions.select_related("account__cluster")
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
     context = {
         "metrics": sorted(job.metrics.items(), key=lambda metric: series.order(metric[0])),
-        "command": ["python", job.entry, *job.arguments],
+        "command": ["bash" if job.is_shell else "python", job.entry, *job.arguments],
         "packages": packages,
         "frameworks": [package for package in packages if package[0].lower() in FRAMEWORKS],
         "job": job,
-        "submission": job.submissions.latest(),
+        "submission": last,
+        "earlier": [row for row in reversed(earlier) if row.scheduler_id],
+        "kept_folders": [row for row in (*earlier, last) if row.kept_because],
+        "has_folder": any(row.attempted and not row.folder_removed for row in (*earlier, last)),
+        "synced": checkpoints.of(job).filter(stage=Artifact.Stage.READY).first(),
+        "stalled": job.account.problem or artifacts.filter(stage__in=Artifact.UNDER_WAY).exclude(problem="").exists(),
         "start": start,
         "inputs": job.inputs.select_related("blob"),
         "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
         "events": events,
-        "artifacts": artifacts if everything else artifacts[:SHOWN_ARTIFACTS],
+        "artifacts": first,
         "more_events": more_events,
-        "more_artifacts": 0 if everything else max(0, artifacts.count() - SHOWN_ARTIFACTS),
+        "more_artifacts": len(artifacts) - len(first),
     }
     html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}
     return Sections(html, job.series.aggregate(total=Sum("points"))["total"] or 0)

@@ -79,12 +79,14 @@ def test_user_text_stays_text(alice):
 
 def test_run_again_keeps_what_is_not_changed(alice):
     fields = {"arguments": "--a 'b c'", "pools": ["campus"], "memory_mb": 999, "checkpoint_minutes": 12.345678}
+    fields |= {"outputs": ["*.keras, my results/", "!./cache"], "sync_checkpoints": "last", "keep_checkpoints": 2}
     job = alice.submit(files=[upload("data.csv", "1")], **fields)
     response = alice.api.post(f"/api/v1/jobs/{job.pk}/rerun", {"cpus": 2}, content_type="application/json")
     copy = Job.objects.get(pk=response.json()["id"])
     for name in ("arguments", "pools", "memory_mb", "checkpoint_minutes", "checkpoint_epochs", "code_hash"):
         assert getattr(copy, name) == getattr(job, name)
-    assert copy.cpus == 2
+    assert (copy.cpus, copy.sync_checkpoints, copy.keep_checkpoints) == (2, "last", 2)
+    assert copy.outputs == ["*.keras", "my results/", "!/cache"]
 
     moved = alice.send(f"jobs/{job.pk}/rerun", cluster="practice-slurm", script=upload("new.py")).json()
     assert (moved["pools"], moved["entry"], moved["name"]) == (["normal"], "new.py", "new.py")

@@ -72,7 +72,7 @@ def test_a_preview_needs_no_script_and_submits_nothing(alice):
         ({"environment": "tf"}, "has no environment “tf”"),
         ({"cluster": "nowhere"}, "No cluster “nowhere”"),
         ({"cluster": None}, "Choose a cluster: practice-htcondor, practice-slurm"),
-        ({"script": None}, "Choose the Python script"),
+        ({"script": None}, "Choose the Python or shell script"),
         ({"script": "print(1)"}, "as a file"),
         ({"checkpoint_epochs": 0}, "at least 1"),
         ({"checkpoint_minutes": "nan"}, "must be a number"),

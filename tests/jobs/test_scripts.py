@@ -55,7 +55,6 @@ def test_what_python_can_read_is_stored_unchanged(alice, saved):
         ("a.py", b"\xff\xfe" + bytes(range(256)) * 8, "binary"),
         ("a.zip", b"PK\x03\x04\0\0", "archive"),
         ("a.py", b'{"cells": [], "nbformat": 4}', "notebook"),
-        ("run", b"#!/bin/bash\npython a.py\n", "shell script"),
         ("a.sub", b"queue\n", "submit file"),
         ("a.py", b"\n<!DOCTYPE html>\n<html>", "web page"),
         ("a.py", b"{\\rtf1\\ansi print(1)}", "rich text"),
@@ -65,6 +64,27 @@ def test_what_is_no_script_is_refused_with_its_cause(alice, name, content, cause
     message = alice.refusal(script=upload(name, content))
     assert cause in message
     assert name in message
+
+
+@pytest.mark.parametrize("saved", ["crlf", "cr", "bom", "utf-16", "windows", "blank first line"])
+@pytest.mark.parametrize("name", ["run", "run.SH"])
+def test_a_shell_script_prints_what_a_clean_one_does(alice, name, saved):
+    text = "#!/bin/bash\nif true; then\n  echo café\nfi\n"
+    content = {
+        "crlf": text.replace("\n", "\r\n"),
+        "cr": text.replace("\n", "\r"),
+        "bom": text.encode("utf-8-sig"),
+        "utf-16": text.encode("utf-16"),
+        "windows": text.encode("cp1252"),
+        "blank first line": "\n" + text,
+    }[saved]
+    job = alice.submit(script=upload(name, content))
+    assert (job.interpreter, job.warnings, job.inputs.get().blob.path.read_text()) == ("shell", [], text)
+
+
+@pytest.mark.parametrize(("name", "line"), [("a.py", "#!/bin/sh"), ("a.sh", "#!/usr/bin/env python3"), ("a", "")])
+def test_python_is_not_taken_for_shell(alice, name, line):
+    assert alice.submit(script=upload(name, f"{line}\nprint(1)\n")).interpreter == "python"
 
 
 def test_bad_syntax_is_a_warning_with_its_line(alice):

@@ -35,9 +35,9 @@ def test_a_move_happens_with_its_event_or_not_at_all(alice):
         assert found == ((new, [new]) if new in MOVES[old] else (old, []))
 
 
-def test_nothing_leaves_a_finished_state_and_only_syncing_leads_to_success():
-    assert not any(MOVES[state] for state in FINISHED)
-    assert [state for state in State if State.SUCCEEDED in MOVES[state]] == [State.SYNCING]
+def test_nothing_leaves_a_success_or_a_cancellation_and_only_syncing_leads_to_rest():
+    assert {state for state in State if not MOVES[state]} == {State.SUCCEEDED, State.CANCELLED}
+    assert [state for state in State if MOVES[state] & {*FINISHED, State.PAUSED}] == [State.SYNCING]
 
 
 def test_a_stale_copy_cannot_move_a_job(alice):

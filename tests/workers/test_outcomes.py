@@ -14,7 +14,7 @@ def test_success_waits_for_the_model(run):
     ("result", "reason"),
     [
         ({"exit_code": 3}, "The script exited with code 3: ValueError: bad shape"),
-        ({"exit_code": 137}, "SIGKILL"),
+        ({"exit_code": 137, "time": 1}, "SIGKILL"),
         ({"error": "The checkpoint does not fit."}, "does not fit"),
         ({"model": None}, "left no model.tar.gz"),
         ({"model": {"size": 5, "sha256": "0" * 64}}, "does not match its checksum"),
@@ -39,8 +39,14 @@ def test_a_failure_is_never_a_success_and_keeps_its_log_and_checkpoint(run, alic
     ("status", "state", "reason", "finding"),
     [
         (Status(Phase.ENDED, Cause.EXITED, exit_code=0), "failed", "without a result", None),
-        (Status(Phase.ENDED, Cause.TIME), "failed", "time limit", "time-limit"),
-        (Status(Phase.ENDED, Cause.EVICTED), "failed", "evicted", "preempted"),
+        (Status(Phase.ENDED, Cause.TIME), "submitting", "", None),
+        (Status(Phase.ENDED, Cause.EVICTED), "submitting", "", None),
+        (Status(Phase.ENDED, Cause.EXITED, exit_code=137), "submitting", "", None),
+        (Status(Phase.HELD, Cause.TIME), "submitting", "", None),
+        (Status(Phase.HELD, Cause.FAULT), "submitting", "", None),
+        (Status(Phase.HELD, Cause.OTHER, "by the admin"), "held", "by the admin", None),
+        (Status(Phase.ENDED, Cause.MEMORY), "held", "such as 4,096 MB", "host-oom"),
+        (Status(Phase.ENDED, Cause.OTHER, "DEADLINE"), "failed", "DEADLINE", None),
         (Status(Phase.ENDED, Cause.CANCELLED), "cancelled", "not through the portal", None),
         (Status(Phase.HELD, Cause.MEMORY, "over limit"), "held", "more than the 2,048 MB", "host-oom"),
         (Status(Phase.QUEUED, reason="Resources"), "queued", "Resources", None),
@@ -68,13 +74,13 @@ def test_a_result_that_shows_late_still_counts(run, status):
     assert (job.state, job.reason) == ("succeeded", "")
 
 
-def test_a_job_that_stays_missing_fails_in_the_end(run, settings):
+def test_a_job_that_stays_missing_is_submitted_again_in_the_end(run, settings):
     run.hear(Status(Phase.MISSING))
     assert run.hear(Status(Phase.QUEUED)).reason == ""
     run.hear(Status(Phase.MISSING))
     settings.MISSING_SECONDS = 0
     run.hear(Status(Phase.MISSING))
-    assert run.follow().state == "failed"
+    assert run.follow().state == "submitting"
 
 
 def test_a_cancellation_stands_and_keeps_what_was_trained(run):

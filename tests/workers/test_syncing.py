@@ -8,7 +8,7 @@ from django.core.files.storage import FileSystemStorage
 
 from jobs import actions
 from jobs.models import Artifact
-from workers import control
+from workers import housekeeping
 
 
 def test_a_checkpoint_is_offered_while_the_job_runs_once_it_has_verified(run, alice):
@@ -77,7 +77,8 @@ def test_deleting_leaves_no_file_at_either_end(run, home):
     run.finish()
     job = run.sync()
     job.submissions.update(closed=True)
+    link, folder = run.link, run.folder
     actions.delete(job.pk)
-    control.send_due(run.link)
-    assert not run.folder.exists()
+    housekeeping.do_due(link)
+    assert not folder.exists()
     assert [path for path in home.rglob("*") if path.is_file() and "inputs" not in path.parts] == []

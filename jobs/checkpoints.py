@@ -1,0 +1,79 @@
+"""Which of a job's checkpoints to resume from, to fetch and to keep. Whatever changes one needs the job locked."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+
+from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from jobs.models import Artifact, Job
+
+Stage = Artifact.Stage
+
+
+def artifact_name(folder_name: str) -> str:
+    return f"checkpoint-{folder_name}.tar"
+
+
+def of(job: Job) -> QuerySet[Artifact]:
+    """Those that exist at either end, newest first."""
+    return job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT).exclude(stage__in=[Stage.UNUSABLE, Stage.PRUNED])
+
+
+def chain(checkpoint: Artifact) -> list[Artifact]:
+    """What a resume from it reads: those that it needs, then itself. Empty if one of them is lost."""
+    names = [artifact_name(name) for name in checkpoint.needs]
+    found = {row.name: row for row in of(checkpoint.job).filter(name__in=names)} if names else {}
+    return [*(found[name] for name in names), checkpoint] if found.keys() == set(names) else []
+
+
+def newest_chain(job: Job) -> list[Artifact]:
+    return next(filter(None, map(chain, of(job))), [])
+
+
+def want(checkpoints: Iterable[Artifact]) -> None:
+    remote = Artifact.objects.filter(pk__in=[row.pk for row in checkpoints], stage=Stage.REMOTE)
+    remote.update(stage=Stage.PENDING, due=timezone.now())
+
+
+def prune(job: Job) -> None:
+    """Remove the portal's copies of all but the newest few whole ones, the pinned ones, and those that they need."""
+    if not job.keep_checkpoints:
+        return
+    rows = list(of(job))
+    kept = {name for row in _kept(rows, job.keep_checkpoints) for name in (row.folder_name, *row.needs)}
+    discard(row for row in rows if row.folder_name not in kept and row.stage in (Stage.READY, Stage.PENDING))
+
+
+def superseded(job: Job) -> set[str]:
+    """The folder names of those that pruning would not keep, at either end."""
+    if not job.keep_checkpoints:
+        return set()
+    rows = list(job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT))
+    kept = {name for row in _kept(rows, job.keep_checkpoints) for name in (row.folder_name, *row.needs)}
+    return {row.folder_name for row in rows} - kept
+
+
+def discard(artifacts: Iterable[Artifact]) -> None:
+    """The rows stay, so that a journal which names one again does not bring it back."""
+    doomed = list(artifacts)
+    Artifact.objects.filter(pk__in=[row.pk for row in doomed]).update(stage=Stage.PRUNED, problem="")
+
+    def remove_files() -> None:
+        for row in doomed:
+            shutil.rmtree(row.staging, ignore_errors=True)
+            if row.file.name:
+                default_storage.delete(row.file.name)
+
+    transaction.on_commit(remove_files)
+
+
+def _kept(newest_first: list[Artifact], count: int) -> Iterator[Artifact]:
+    """Only one that is here with all that it needs counts, so nothing goes before what replaces it is safe."""
+    ready = {row.folder_name for row in newest_first if row.is_ready}
+    for row in newest_first:
+        if count > 0 or row.pinned:
+            yield row
+        count -= ready >= {row.folder_name, *row.needs}

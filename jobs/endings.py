@@ -1,0 +1,48 @@
+"""How a job comes to rest once no scheduler has it: through syncing, and only with its files here."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from jobs import checkpoints, submissions
+from jobs.models import Artifact, Job
+from jobs.states import State
+from jobs.transitions import move
+
+MODEL = "model.tar.gz"
+
+
+def end(job: Job, outcome: State, reason: str = "") -> None:
+    """Call with the job locked. A cancellation overrules any other outcome."""
+    if job.cancel_requested:
+        outcome, reason = State.CANCELLED, ""
+    if outcome not in (State.FAILED, State.HELD):
+        job.findings = []
+    job.outcome, job.reason = outcome, reason
+    if job.state != State.SYNCING:
+        move(job, State.SYNCING, "Fetching its last files.", reason)
+    finish_if_synced(job)
+
+
+def end_if_left(job: Job) -> None:
+    """Carry out a cancellation or a pause, once every submission has had its say."""
+    if (job.cancel_requested or job.pause_requested) and not job.submissions.filter(settled=None).exists():
+        end(job, State.PAUSED)
+
+
+def finish_if_synced(job: Job) -> None:
+    if job.state != State.SYNCING:
+        return
+    checkpoints.want(checkpoints.newest_chain(job))
+    if not job.artifacts.filter(stage__in=Artifact.UNDER_WAY).exists():
+        finish(job)
+
+
+def finish(job: Job) -> None:
+    outcome, reason = State(job.outcome), job.reason
+    if outcome == State.SUCCEEDED and (model := job.artifacts.get(name=MODEL)).stage != Artifact.Stage.READY:
+        outcome, reason = State.FAILED, f"The script finished, but its model could not be fetched. {model.problem}"
+    move(job, outcome, f"{outcome.label}. {reason}".strip(), reason)
+    if job.is_finished:
+        submissions.tidy_at(job, timezone.now() + timedelta(seconds=settings.KEEP_FOLDER_SECONDS))

@@ -1,0 +1,99 @@
+"""The files that a job's script has written, as last seen on the cluster, and requests to fetch one."""
+
+import dataclasses
+import json
+import posixpath
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from django.http import Http404
+from django.utils.text import slugify
+
+from jobs import disk, hints
+from jobs.models import Artifact, Job
+from jobs.states import IllegalMove
+from jobs.transitions import locked
+
+MOST_UNDER_WAY = 50
+
+
+@dataclass(frozen=True)
+class File:
+    """`path` is within the working folder of the start whose folder has the number `start`."""
+
+    path: str
+    size: int
+    mtime: float
+    submission: int
+    start: int
+
+    @property
+    def modified(self) -> datetime:
+        return datetime.fromtimestamp(self.mtime, UTC)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`more`: there are files beyond these. `time` is None until a worker has looked."""
+
+    files: list[File]
+    more: bool = False
+    time: float | None = None
+
+    @property
+    def seen(self) -> datetime | None:
+        return None if self.time is None else datetime.fromtimestamp(self.time, UTC)
+
+
+def read(job: Job) -> Listing:
+    """Also has a worker keep it fresh for a while."""
+    hints.browse(job)
+    return stored(job)
+
+
+def stored(job: Job) -> Listing:
+    try:
+        fields = json.loads(_path(job).read_bytes())
+    except FileNotFoundError:
+        return Listing([])
+    return Listing([File(**file) for file in fields.pop("files")], **fields)
+
+
+def write(job: Job, listing: Listing) -> None:
+    disk.replace(_path(job), json.dumps(dataclasses.asdict(listing)).encode())
+
+
+def copies(job: Job) -> dict[str, Artifact]:
+    """The latest request for each path."""
+    asked = job.artifacts.filter(kind=Artifact.Kind.FILE).exclude(stage=Artifact.Stage.PRUNED)
+    return {row.path: row for row in asked.order_by("id")}
+
+
+def request(job_id: int, path: str) -> Artifact:
+    """Have the file fetched as it is now. It then stands among the job's artifacts, in place of an earlier copy."""
+    with locked(job_id) as job:
+        file = next((file for file in stored(job).files if file.path == path), None)
+        if file is None:
+            raise Http404(f"Job {job.pk} has no file “{path[:300]}” in its list of files.")
+        under_way = job.artifacts.filter(kind=Artifact.Kind.FILE, stage__in=Artifact.UNDER_WAY)
+        if same := under_way.filter(path=path).first():
+            return same
+        if under_way.count() >= MOST_UNDER_WAY:
+            raise IllegalMove(f"{MOST_UNDER_WAY} files of this job are on their way. Wait for one to arrive.")
+        submission = job.submissions.get(pk=file.submission)
+        stem, suffix = posixpath.splitext(posixpath.basename(path))
+        number = job.artifacts.filter(kind=Artifact.Kind.FILE).count() + 1
+        hints.wake(submission.account_id)
+        return job.artifacts.create(
+            submission=submission,
+            kind=Artifact.Kind.FILE,
+            name=f"file-{number}-{slugify(stem)[:60]}.{slugify(suffix)[:12]}".rstrip(".-"),
+            path=path,
+            source=f"work/{file.start:04d}/{path}",
+            size=file.size,
+        )
+
+
+def _path(job: Job) -> Path:
+    return job.data_folder / "files.json"

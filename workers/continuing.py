@@ -1,0 +1,51 @@
+"""Submit a job again where its scheduler will not requeue it, for as long as it gets anywhere."""
+
+from django.conf import settings
+from django.utils import timezone
+
+from gpuportal.schedulers.values import Cause
+from jobs import endings, submissions
+from jobs.models import Job, Submission
+from jobs.states import State
+from jobs.transitions import move
+from workers import causes, starts
+from workers.pacing import retry_time
+
+
+def go_on(submission: Submission, cause: Cause, said: str) -> None:
+    """Call with the job locked."""
+    job = submission.job
+    happened = causes.happened(job, cause, said)
+    submission.save()
+    if (idle := _idle_starts(job)) >= settings.MAX_IDLE_STARTS:
+        job.findings = causes.findings(job, cause, said)
+        reason = (
+            f"It was started {idle} times in a row without progress: none saved a checkpoint. The last time: "
+            f"{happened} Resume it with a shorter checkpoint interval, more time or another pool."
+        )
+        submissions.withdraw(job)
+        starts.close_all(submission)
+        job.submissions.filter(settled=None).update(settled=timezone.now())
+        endings.end(job, State.FAILED, reason)
+    else:
+        following = submissions.add(job, submission.request, automatic=True)
+        if idle > 1:
+            following.due = retry_time(idle)
+            following.save()
+        job.findings = []
+        move(job, State.SUBMITTING, f"{happened} The portal is submitting it again.")
+    submission.refresh_from_db()
+    submission.job = job
+
+
+def _idle_starts(job: Job) -> int:
+    """Since its last checkpoint or its owner's last resume. A submission that never began counts as one."""
+    idle = 0
+    for submission in job.submissions.reverse()[: settings.MAX_IDLE_STARTS]:
+        for last_save in submission.starts.reverse().values_list("last_save", flat=True) or [None]:
+            if last_save:
+                return idle
+            idle += 1
+        if not submission.automatic:
+            break
+    return idle

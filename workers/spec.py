@@ -1,0 +1,39 @@
+"""Write spec.json, which tells the runner what to run. docs/job-folder.md lists its fields."""
+
+import hashlib
+import json
+
+from django.conf import settings
+
+from jobs import endings
+from jobs.models import Job, OriginFile, Submission
+
+_AS_THEY_ARE = (
+    *("entry", "interpreter", "arguments", "seed", "outputs"),
+    *("checkpoint_epochs", "checkpoint_minutes", "keep_checkpoints"),
+)
+
+
+def render(submission: Submission, access: str) -> bytes:
+    job = submission.job
+    fields = {
+        "format": 1,
+        "access": access,
+        **{name: getattr(job, name) for name in _AS_THEY_ARE},
+        "code": hashlib.sha256(json.dumps([job.code_hash, job.entry, job.arguments]).encode()).hexdigest(),
+        "first_start": submission.first_start,
+        "most_idle_starts": settings.MAX_IDLE_STARTS,
+        "origin": _origin(job),
+    }
+    return json.dumps(fields, indent=1).encode()
+
+
+def origin_path(file: OriginFile) -> str:
+    return f"origin/{file.name.removeprefix('checkpoint-').removesuffix('.tar')}"
+
+
+def _origin(job: Job) -> dict[str, object] | None:
+    if not (files := list(job.origin_files.all())):
+        return None
+    kind = "model" if files[-1].name == endings.MODEL else "checkpoint"
+    return {"kind": kind, "paths": [origin_path(file) for file in files], "label": job.origin_label}
