@@ -15,7 +15,7 @@ from tests.stack.harness import Portal, is_alive
 # SUBMIT_SETTLE must outlast the longest stop of a scheduler, as it must at a real site.
 _WAITS = {
     **{"FOLLOW": 2, "LEASE": 6, "RETRY": 1, "LOGIN_RETRY": 5},
-    **{"SUBMIT_SETTLE": 30, "RESULT_SETTLE": 10, "MISSING": 30},
+    **{"SUBMIT_SETTLE": 30, "RESULT_SETTLE": 10, "MISSING": 30, "KEEP_FOLDER": 5},
 }
 _HTCONDOR = "JOB_DEFAULT_LEASE_DURATION = 40\nMASTER_BACKOFF_CONSTANT = 2\nENABLE_CHIRP = {}\n"
 OUTAGE_SECONDS = 180
