@@ -72,8 +72,12 @@ class Crowd:
 
         if not (found := until(reserve, 8, 0.7)):
             raise Missed("no job was ready for it")
+        began = time.time()
         try:
             yield found
+        except Missed as why:
+            found[0].story.misses.append((began, str(why)))
+            raise
         finally:
             found[0].reserved.release()
 

@@ -125,8 +125,9 @@ class Job:
         for script in self.rig.processes(self.name):
             with contextlib.suppress(psutil.Error):
                 keepers = [above for above in script.parents() if above.name() in ("condor_starter", "slurmstepd")]
-                if keepers and not script.children():
-                    found[keepers[0].pid] = Running(script, keepers[0], self.last_step())
+                # One that has not written to the ledger yet may belong to a later start than the last line does.
+                if keepers and not script.children() and script.create_time() < line["time"]:
+                    found[keepers[0].pid] = Running(script, keepers[0], line)
         return next(iter(found.values())) if len(found) == 1 else None
 
     def audit(self, final=False):

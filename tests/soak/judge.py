@@ -44,6 +44,7 @@ class Story:
     ledger: list = field(default_factory=list)  # what the script wrote down as it ran
     records: list = field(default_factory=list)  # the schedulers' own
     hits: list = field(default_factory=list)
+    misses: list = field(default_factory=list)  # (time, why): faults that were aimed at it, and do not count
     cancelled: bool = False
     first_end: str | None = None
     rests: list = field(default_factory=list)  # (state, from, to): the portal said that it was not running

@@ -63,5 +63,8 @@ def draw(seed, kinds):
     """An endless order: each kind once, then shuffled decks in which each appears as often as its weight."""
     chance = random.Random(seed)
     weighted = [kind for kind in kinds for _ in range(kind.weight)]
+    # Chirp can only be switched on once it is off.
+    switches = itertools.cycle([kind for kind in KINDS if kind.lane == "chirp" and kind in kinds])
     for deck in itertools.chain([kinds], itertools.repeat(weighted)):
-        yield from chance.sample(deck, len(deck))
+        for kind in chance.sample(deck, len(deck)):
+            yield next(switches) if kind.lane == "chirp" else kind

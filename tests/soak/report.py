@@ -62,6 +62,7 @@ def _tell(story, verdicts, began):
     for hit in story.hits:
         text = f"{hit.kind}{'' if hit.aimed else ', for all jobs'}, until {hit.ended - began:.1f} s"
         lines.append((hit.began, "FAULT", text))
+    lines += [(moment, "fault", f"one that missed: {why}") for moment, why in story.misses]
     lines += [(record.submitted, "queue", f"{record}, until {record.ended - began:.0f} s") for record in story.records]
     starts = collections.defaultdict(list)
     for line in story.steps:

@@ -15,7 +15,7 @@ from tests.soak.rig import PortalDown, until
 
 AT_ONCE = 8
 GAP_SECONDS = 1.5
-TRIES = 8  # of one entry of the plan, before another takes its place
+TRIES = 15  # of one entry of the plan, before another takes its place
 STALL_SECONDS = 400  # with no fault taking effect
 
 
