@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import os
 import sys
 import traceback
@@ -44,6 +46,10 @@ def _run(spec_path: Path, stop: Stop) -> int:
     sequel = Sequel.take(here)
     if sequel and sequel.exit_status:
         return sequel.exit_status
+    if spec.most_idle_starts:
+        # Idle starts are counted by their numbers, and a shadow that never ran the job can have used one up.
+        skipped = max(0, _counted("numshadowstarts") - 1 - _counted("numjobstarts"))
+        spec = dataclasses.replace(spec, most_idle_starts=spec.most_idle_starts + skipped)
     folder = None if sequel else stop.during(lambda: _connect(here))
     if folder:
         return _start(spec, here, folder, _counted("numjobstarts"), stop)
@@ -64,13 +70,13 @@ def _start_without_chirp(spec: Spec, here: Path, sequel: Sequel | None, stop: St
         # NumJobStarts would not do: a shadow that dies takes its increase with it.
         counted = max(_counted("numshadowstarts") - 1, _counted("numjobstarts"))
         seen = [start - spec.first_start + 1 for _, start, _ in checkpoints.listed(here / "checkpoints")]
-        number = _claim(spec, folder, max([counted, *seen]))
+        number = stop.during(lambda: _claim(spec, folder, max([counted, *seen])))
     if number is None:
         return SUCCEEDED
     supervisor = Supervisor(spec, here, folder, number, stop, continued=sequel is not None)
     status = supervisor.run([] if sequel else [CHIRP_IS_OFF])
     if status != CHECKPOINTED:
-        folder.clear_feed()
+        folder.close()
     if status not in (CHECKPOINTED, INTERRUPTED, OUT_OF_TIME):
         return status
     # Unless HTCondor is itself evicting the job, only exit 85 puts the outbox where the next start gets it from.
@@ -92,11 +98,12 @@ def _connect(here: Path) -> ChirpFolder | None:
     if folder and token:
         try:
             outbox.deliver(here, folder, f"submits/{token}")
-            # This tells the portal that the spool holds nothing new.
-            folder.write_at(f"submits/{token}/direct", 0, b"%9d" % (_counted("numjobstarts") + 1))
         except OSError:
             traceback.print_exc()
             return None
+        # This tells the portal that the spool holds nothing new. Without it, the portal only looks in vain.
+        with contextlib.suppress(OSError):
+            folder.write_at(f"submits/{token}/direct", 0, b"%9d" % (_counted("numjobstarts") + 1))
     return folder
 
 

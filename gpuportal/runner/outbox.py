@@ -18,6 +18,7 @@ from . import checkpoints
 from .folder import JobFolder, LocalFolder, remove_tree
 
 NAME = "outbox"
+CONTENTS = "contents"
 FEED = "live.txt"
 FEED_BYTES = 24 << 20  # beyond which its older half goes
 LINE_BYTES = 12 << 10
@@ -54,10 +55,12 @@ class Outbox(LocalFolder):
             with contextlib.suppress(OSError):  # the outbox still has it
                 self._repeat(stream[1], stream[2], offset, data)
 
-    def clear_feed(self) -> None:
-        """HTCondor would send it back with the outbox."""
+    def close(self) -> None:
+        """List what is whole, since HTCondor returns this outbox on top of whatever an earlier exit left."""
         with contextlib.suppress(OSError):
-            self._feed.write_bytes(b"")
+            self._feed.write_bytes(b"")  # it would only be sent back too
+        paths = [*self._root.glob("checkpoints/*"), *self._root.glob(f"starts/*/{_RESULT}")]
+        (self._root / CONTENTS).write_text("".join(f"{path.relative_to(self._root)}\n" for path in paths))
 
     def _repeat(self, start: str, kind: str, offset: int, data: bytes) -> None:
         """A line gives both files' sizes, so that a reader of the feed's end can tell whether it has missed any."""

@@ -7,6 +7,7 @@ from gpuportal.schedulers.values import Cause, Request
 NAME = "launch.sh"
 LOG = "launcher.log"
 OUTBOX = "outbox"
+CONTENTS = "contents"  # in the outbox, as the runner too writes it
 FEED = "live.txt"
 BROKEN, INTERRUPTED, OUT_OF_TIME, CHECKPOINTED = 70, 75, 76, 85  # as the runner exits
 WITHDRAWN, NOT_LAUNCHED = 77, 78  # as this script and Slurm's batch script exit
@@ -16,6 +17,7 @@ _CAUSES = {INTERRUPTED: Cause.EVICTED, OUT_OF_TIME: Cause.TIME, WITHDRAWN: Cause
 _ON_HTCONDOR = """\
 # HTCondor holds a job whose output is missing, and its reason would hide the setup's own failure.
 mkdir -p {outbox} && : >> {outbox}/{token} && : >> {feed}
+(cd {outbox} && ls -d checkpoints/* starts/*/result.json > {contents} 2>/dev/null)
 
 gpuportal_number() {{
     local line pattern="^$1 = \\"?([0-9]+)\\"?$"
@@ -72,7 +74,9 @@ exec {python} gpuportal-runner.pyz spec.json
 
 
 def script(request: Request, access: str) -> str:
-    on_htcondor = _ON_HTCONDOR.format(outbox=OUTBOX, token=request.token, feed=FEED, withdrawn=WITHDRAWN)
+    on_htcondor = _ON_HTCONDOR.format(
+        outbox=OUTBOX, token=request.token, contents=CONTENTS, feed=FEED, withdrawn=WITHDRAWN
+    )
     preparation = on_htcondor if access == "chirp" else ""
     home = "~/" if request.python.startswith("~/") else ""
     python = home + shlex.quote(request.python.removeprefix(home))

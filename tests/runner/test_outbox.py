@@ -26,6 +26,14 @@ def test_the_number_is_above_all_that_earlier_starts_can_have_taken(make_job, tm
     assert [path.name for path in (scratch / "outbox/starts").iterdir()] == ["0007"]
 
 
+@pytest.mark.parametrize(("executions", "status"), [(1, 0), (3, 1)])
+def test_only_shadows_that_ran_the_job_count_as_idle_starts(make_job, tmp_path, executions, status):
+    job = make_job("", access="chirp", most_idle_starts=3)
+    (tmp_path / "ad").write_text(f"NumJobStarts = {executions}\nNumShadowStarts = 9\n")
+
+    assert job.run(cwd=job.scratch(), _CONDOR_JOB_AD=str(tmp_path / "ad")).status == status
+
+
 def test_an_interrupted_start_has_its_outbox_saved_before_it_leaves(make_job):
     job = make_job("import time\nprint('training')\ntime.sleep(300)", access="chirp")
     scratch = job.scratch()

@@ -124,6 +124,7 @@ def test_a_withdrawn_job_gets_longer_than_kill_wait(site):
     assert "saved" in site.names(handle, "")
 
 
+@pytest.mark.full
 @both
 def test_a_job_with_an_earlier_versions_submit_file_is_withdrawn_too(site):
     request = site.stage(TRAINER)
@@ -138,6 +139,7 @@ def test_a_job_with_an_earlier_versions_submit_file_is_withdrawn_too(site):
     assert site.names(handle, "checkpoints") == ["000001-0001"]
 
 
+@pytest.mark.full
 @htcondor
 def test_a_failed_transfer_is_a_fault_and_can_be_withdrawn(site):
     handle = site.submit(site.stage(setup="rm live.txt; exit 0"))

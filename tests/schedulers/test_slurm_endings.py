@@ -25,6 +25,7 @@ def running(site, requeue=True, **changes):
     return handle
 
 
+@pytest.mark.full
 def test_an_exit_and_too_much_memory(site):
     failed = site.submit(site.stage("raise SystemExit(3)"))
     greedy = site.submit(site.stage("import time\nballast = b'1' * (200 << 20)\ntime.sleep(300)", memory_mb=100))
@@ -46,6 +47,7 @@ def test_a_job_cancelled_on_the_cluster_is_never_taken_for_evicted(site):
         assert causes(site, handle) == (Cause.CANCELLED, Cause.CANCELLED)
 
 
+@pytest.mark.full
 def test_an_interrupt_ends_a_job_that_cannot_be_requeued(site):
     warned, killed = running(site, requeue=False), running(site, requeue=False)
 
@@ -83,7 +85,7 @@ def test_a_lost_node(site, requeue):
             assert site.wait(handle, Phase.ENDED).cause is Cause.EVICTED
             assert wait_for(lambda: forgotten(site, handle).cause) is Cause.EVICTED
     finally:
-        site.sh(f"scontrol update NodeName={node} State=RESUME")
+        site.transport.run(f"scontrol update NodeName={node} State=RESUME")  # it may have come back by itself
 
 
 @pytest.mark.full

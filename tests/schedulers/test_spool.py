@@ -83,6 +83,10 @@ def test_pruning_spares_the_newest_the_pinned_and_what_they_need(home):
     write(home / "job", manifests | {"spec.json": '{"keep_checkpoints": 1}', "keep/000002-0001": ""})
 
     collect()
+    assert len(contents(home)) == len(needs)
+
+    (home / OUTBOX / "checkpoints/000005-0002-0001").mkdir(parents=True)
+    collect()
 
     kept = ["000001-0001", "000002-0001", "000003-0001-0001", "000005-0002-0001"]
     assert sorted(contents(home)) == [f"checkpoints/{name}/manifest.json" for name in kept]
@@ -101,7 +105,8 @@ def test_a_full_disk_shows_no_partial_checkpoint(home):
 def test_what_came_back_is_in_place_at_the_end_unless_it_may_be_partial(home, ending, cause):
     events = (Path(__file__).parent / "captured" / f"events-{ending}.txt").read_text()
     write(home / "job/submits/ab", {"events.log": events})
-    write(home / "job/submits/ab/outbox", RESULT)
+    left_over = {"checkpoints/000001-0002/weights": "wei", "starts/0002/result.json": "{"}
+    write(home / "job/submits/ab/outbox", RESULT | left_over | {"contents": "starts/0001/result.json\n"})
     handle = Handle("ab", "job", {"exited": "14", "removed": "10"}[ending])
 
     status = HTCondor(LocalTransport(), SETUP).query([handle])["ab"]

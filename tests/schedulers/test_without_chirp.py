@@ -61,6 +61,7 @@ def test_a_warning_loses_nothing_and_a_sudden_loss_one_interval(site):
     assert site.sh(f"tar -xOf {handle.folder}/starts/0003/model.tar.gz trained") == "4"
 
 
+@pytest.mark.full
 def test_progress_is_live_for_a_watched_job_and_an_older_copy_never_shortens_it(site):
     handle = site.submit(site.stage(TRAINER))
     train(site, handle, 1, 2)
@@ -80,6 +81,7 @@ def test_progress_is_live_for_a_watched_job_and_an_older_copy_never_shortens_it(
     assert log(site, handle, 1) == whole
 
 
+@pytest.mark.full
 def test_a_job_alternates_between_pools_with_and_without_chirp(site, chirp):
     handle = site.submit(site.stage(TRAINER))
     train(site, handle, 1, 1)
@@ -120,6 +122,7 @@ def test_a_protected_spool_costs_a_withdrawn_job_one_short_start_and_no_training
     assert log(site, again, 2) == "corrected, from 3\n"
 
 
+@pytest.mark.full
 def test_a_cancel_keeps_the_last_checkpoint_and_the_log(site):
     handle = site.submit(site.stage(TRAINER))
     train(site, handle, 1, 1)
@@ -199,3 +202,30 @@ def test_a_start_that_is_out_of_time_loses_nothing(site):
     wait_for(lambda: on_node(site, handle, 2) == "from 3\n", 90)
 
     assert re.findall(r"return value (\d+)", site.text(handle, f"submits/{handle.token}/events.log")) == ["76"]
+
+
+@pytest.mark.full
+def test_keras_goes_on_through_restarts_and_a_warning(site):
+    script = (
+        "import keras, numpy, os, time\n"
+        "def wait(epoch, logs):\n"
+        "    while epoch == 3 and not os.path.exists(os.environ['JOB_FOLDER'] + '/gate'):\n"
+        "        print('waiting')\n"
+        "        time.sleep(1)\n"
+        "model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])\n"
+        "model.compile('adam', 'mse')\n"
+        "callbacks = [keras.callbacks.LambdaCallback(on_epoch_begin=wait)]\n"
+        "model.fit(numpy.ones((8, 2)), numpy.ones(8), epochs=5, verbose=0, callbacks=callbacks)\n"
+    )
+    handle = site.submit(site.stage(script, spec={"checkpoint_epochs": 2}, memory_mb=2048))
+    wait_for(lambda: "waiting" in on_node(site, handle, 1), 180)
+
+    site.scheduler.interrupt(handle, hard=False)
+    wait_for(lambda: "waiting" in on_node(site, handle, 2), 180)
+    site.allow(handle, "open")
+
+    assert site.wait(handle, Phase.ENDED, 180).exit_code == 0
+    events = [json.loads(line) for line in site.sh(f"cat {handle.folder}/starts/*/journal-0.jsonl").splitlines()]
+    assert [event["epoch"] for event in events if event["event"] == "resumed"] == [3]
+    assert sorted({event["epoch"] for event in events if event["event"] == "epoch"}) == [1, 2, 3, 4, 5]
+    assert "model.keras" in site.sh(f"tar -tf {handle.folder}/starts/0002/model.tar.gz")

@@ -74,6 +74,9 @@ replace_listing() {{
 
 checkpoints() {{ ls "$1" 2>/dev/null | grep -xE '[0-9]+-[0-9]+(-[0-9]+)?'; }}
 
+# HTCondor returns an outbox on top of the last, so this may be left over from a transfer that broke off.
+is_whole() {{ [ ! "$moving" ] || grep -qxF "$1" {launcher.CONTENTS} 2>/dev/null; }}
+
 # merge OUTBOX: checkpoints before the journals that announce them, and a result last of all.
 merge() {{
     source=$1
@@ -81,8 +84,10 @@ merge() {{
     for name in starts checkpoints incoming work; do
         [ ! -h "$job/$name" ] && mkdir -p "$job/$name" || stop
     done
-    for name in $(checkpoints checkpoints); do
+    own=$(checkpoints checkpoints)
+    for name in $own; do
         [ -e "$record/brought/$name" ] && continue  # and perhaps pruned since
+        is_whole checkpoints/$name || continue
         publish checkpoints/$name
         mkdir -p "$record/brought/$name"
     done
@@ -93,7 +98,7 @@ merge() {{
         [ -d "$job/$start" ] || mkdir -p "$job/$start" || stop
         replace_listing $start
         for file in $start/log-*.txt $start/journal-*.jsonl; do grow "$file" "$job/$file"; done
-        is_plain $start/result.json || continue
+        is_plain $start/result.json && is_whole $start/result.json || continue
         for path in work/$number $start/model.tar.gz $start/outputs.tar.gz; do publish $path; done
         still_there
         publish $start/result.json
@@ -105,9 +110,10 @@ merge() {{
 prune() {{
     cd "$job" || return
     most=$(grep -oE '"keep_checkpoints": *[0-9]+' spec.json | tr -dc 0-9)
-    [ "${{most:-0}}" -gt 0 ] && is_folder checkpoints || return 0
+    # The newest may be damaged, so nothing goes until the outbox has a checkpoint to go on from.
+    [ "${{most:-0}}" -gt 0 ] && [ "$own" ] && is_folder checkpoints || return 0
     names=$(checkpoints checkpoints | sort -t - -k 3,3nr -k 1,1nr -k 2,2nr)
-    kept=$(echo "$names" | head -n "$most"; checkpoints keep; checkpoints "$source/checkpoints")
+    kept=$(echo "$names" | head -n "$most"; checkpoints keep; echo "$own")
     kept=$(for name in $kept; do
         echo $name
         head -c 1M checkpoints/$name/manifest.json | tr -d ' \n' | grep -oE '"needs":[^]]*' | grep -oE '[0-9-]+'

@@ -94,7 +94,7 @@ class Slurm(Scheduler):
         marked = self._mark(handles)
         if not marked:
             return
-        steps = set(re.findall(r"^(\d+)\.\d+$", self._list("squeue -h -s --me -o %i", "steps"), re.MULTILINE))
+        steps = set(re.findall(r"^(\d+)\.\d+$", self._list("squeue -h -a -s --me -o %i", "steps"), re.MULTILINE))
         saving = [handle for handle, seconds in marked.items() if handle.id in steps and seconds < SAVING_SECONDS]
         for batch in batches(saving, JOBS_PER_COMMAND):
             # This fails for a job that is already being ended. The next call goes on from whatever happened.

@@ -30,6 +30,7 @@ ended() {{
     elif said '\\*\\*\\* JOB .* PREEMPTION'; then why=preempted
     elif said '\\*\\*\\* JOB .* (NODE FAIL|REQUEUE)'; then why=evicted
     elif said '\\*\\*\\* JOB .* CANCELLED'; then why=cancelled status={cancelled}
+    elif [ "$(ask State)" != RUNNING ]; then why=unknown
     fi
     note $why $status
     is_requeued && note requeued
@@ -79,6 +80,7 @@ wait $step
 status=$?
 
 ((status > 0)) && said '{out_of_memory}' && finish memory {killed}
+said 'srun: error: Node failure' && status={interrupted}  # for which srun may return 0
 case $status in
     {out_of_time}) go_on time {out_of_time} ;;
     {interrupted} | 143) go_on evicted {interrupted} ;;

@@ -31,6 +31,7 @@ ended() {
     elif said '\*\*\* JOB .* PREEMPTION'; then why=preempted
     elif said '\*\*\* JOB .* (NODE FAIL|REQUEUE)'; then why=evicted
     elif said '\*\*\* JOB .* CANCELLED'; then why=cancelled status=77
+    elif [ "$(ask State)" != RUNNING ]; then why=unknown
     fi
     note $why $status
     is_requeued && note requeued
@@ -80,6 +81,7 @@ wait $step
 status=$?
 
 ((status > 0)) && said 'exceeded memory limit \([0-9]+ > [0-9]+\)|Exceeded (job|step) memory limit|oom[-_]kill event' && finish memory 137
+said 'srun: error: Node failure' && status=75  # for which srun may return 0
 case $status in
     76) go_on time 76 ;;
     75 | 143) go_on evicted 75 ;;
