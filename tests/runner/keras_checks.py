@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from tests.runner.harness import QUIET_TENSORFLOW, SCRIPTS
+from tests.runner.harness import HELD, QUIET_TENSORFLOW, SCRIPTS
 
 LOAD = """
 import sys
@@ -27,3 +27,25 @@ def predictions(saved_model, folder, python=sys.executable):
     )
     assert loaded.returncode == 0, loaded.stderr
     return lines(loaded.stdout, "PREDICTS")
+
+
+def told(start, *phrases):
+    """Check that each phrase is in one of the start's notices."""
+    assert [phrase for phrase in phrases if not any(phrase in text for text in start.notices)] == [], start.story
+
+
+def warn(job, text, times=1):
+    """Start, and warn the runner once the script has printed a text."""
+    start = job.start(hold_at=(text, times))
+    start.wait_for_log(HELD)
+    return start.stop()
+
+
+def correct(job, code, script, *replacements):
+    """Resume as the portal does after the user has changed the script."""
+    for old, new in replacements:
+        assert old in script
+        script = script.replace(old, new)
+    job.write_input(job.entry, script)
+    job.change_spec(code=code, first_start=len(list((job.folder / "starts").iterdir())) + 1)
+    return script

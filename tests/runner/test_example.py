@@ -6,6 +6,7 @@ from tests.runner.harness import HERE
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_the_example_trains_twenty_epochs_to_over_95_percent(make_job):
     start = make_job(HERE.parents[1] / "examples/train_digits.py", checkpoint_epochs=5).run()
     assert list(start.model_files()) == ["model.keras"]

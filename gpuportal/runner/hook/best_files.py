@@ -13,6 +13,8 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator
 
+from .packing import is_settled
+
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
@@ -27,22 +29,37 @@ def save(callbacks: list[Any], working_folder: Path, checkpoint: Path) -> dict[s
         if working_folder.resolve() in path.parents:
             saved[key] = str(path.relative_to(working_folder.resolve()))
         else:
-            shutil.copyfile(path, checkpoint / key)
+            if not _is_copy(checkpoint / key, path):
+                shutil.copy2(path, checkpoint / key)
             saved[key] = str(path)
+    for stale in checkpoint.glob("callback-*"):  # a standby's folder is used again
+        if not Path(saved.get(stale.name, "")).is_absolute():
+            stale.unlink()
     return saved
 
 
-def restore(callbacks: list[Any], working_folder: Path, checkpoint: Path, saved: dict[str, str]) -> None:
-    """Call this once the outputs are restored."""
+def restore(
+    callbacks: list[Any], working_folder: Path, checkpoint: Path, saved: dict[str, str], uploads: set[str]
+) -> None:
+    """Call this once the outputs are restored, with the callbacks in their saved order. `uploads` are left alone."""
+    untouchable = {(working_folder / name).resolve() for name in uploads}
     for key, template in _templates(callbacks):
         if key not in saved:
             continue
         old = Path(saved[key])
         source = checkpoint / key if old.is_absolute() else working_folder / old
         path = template.with_name(old.name) if _PLACEHOLDER.search(template.name) else template
-        if source.is_file() and source.resolve() != path:
+        if source.is_file() and source.resolve() != path and path not in untouchable:
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, path)
+
+
+def _is_copy(copy: Path, original: Path) -> bool:
+    if not copy.exists():
+        return False
+    then, now = copy.stat(), original.stat()
+    unchanged = (then.st_size, then.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
+    return unchanged and is_settled(now.st_mtime_ns, then.st_ctime_ns)
 
 
 def _templates(callbacks: list[Any]) -> Iterator[tuple[str, Path]]:

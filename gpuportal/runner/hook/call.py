@@ -1,43 +1,65 @@
-"""One call of `Model.fit`, and the ways to make it."""
+"""One call of a model's method, and the ways to make it."""
 
 from __future__ import annotations
 
 import inspect
 from typing import Any, Callable
 
+from .portable import KERAS_PACKAGES
 
-class FitCall:
-    def __init__(self, fit: Callable[..., Any], model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+
+class Call:
+    """Of fit, evaluate or predict."""
+
+    def __init__(self, method: Callable[..., Any], model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.model = model
-        self._fit = fit
-        signature = inspect.signature(fit)
-        self.given = dict(list(signature.bind(model, *args, **kwargs).arguments.items())[1:])
+        self.method = method
+        self.given = dict(list(inspect.signature(method).bind(model, *args, **kwargs).arguments.items())[1:])
+        self.given.update(self.given.pop("kwargs", {}))
+
+    def one_batch(self) -> dict[str, Any]:
+        """The arguments for a quiet run of one batch."""
+        return {**self.given, "callbacks": None, "verbose": 0, "steps": 1}
+
+
+class FitCall(Call):
+    def __init__(self, method: Callable[..., Any], model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        super().__init__(method, model, args, kwargs)
         self.epochs = int(self.given.get("epochs", 1))
         self.initial_epoch = int(self.given.get("initial_epoch", 0))
         given = self.given.get("callbacks")
         self._container = given if type(given).__name__ == "CallbackList" else None
         self.callbacks = _flatten(self._container.callbacks if self._container else given)
 
-    def arguments(self, watcher: Any, initial_epoch: int) -> dict[str, Any]:
+    def arguments(self, scout: Any, watcher: Any, initial_epoch: int) -> dict[str, Any]:
         """The watcher goes last, so that it sees what the script's callbacks have done in each step."""
-        callbacks = self._container or [*self.callbacks, watcher]
+        callbacks = self._container or [scout, *self.callbacks, watcher]
         if self._container:
-            self._container.callbacks.append(watcher)
+            self._container.callbacks[:] = [scout, *self._container.callbacks, watcher]
             watcher.set_model(self.model)
             watcher.set_params(self._container.params)
         return {**self.given, "callbacks": callbacks, "initial_epoch": initial_epoch}
 
-    def release(self, watcher: Any) -> None:
+    def release(self, scout: Any, watcher: Any) -> None:
         if self._container:
+            self._container.callbacks.remove(scout)
             self._container.callbacks.remove(watcher)
+
+    def has_last_words(self) -> bool:
+        """Whether code of the script's own, which may take any time, runs between the last epoch and the return."""
+        modules = (getattr(callback.on_train_end, "__module__", None) or "" for callback in self.callbacks)
+        return any(module.partition(".")[0] not in KERAS_PACKAGES for module in modules)
 
     def build_variables(self) -> None:
         """Train on one batch, whose effect the restore overwrites.
 
         Nothing less creates the variables of every subclassed model, custom train_step and optimizer.
         """
+        self.method(self.model, **self.one_batch())
+
+    def one_batch(self) -> dict[str, Any]:
         quiet = {"callbacks": None, "verbose": 0, "validation_data": None, "validation_split": 0.0}
-        self._fit(self.model, **{**self.given, **quiet, "epochs": 1, "initial_epoch": 0, "steps_per_epoch": 1})
+        return {**self.given, **quiet, "epochs": 1, "initial_epoch": 0, "steps_per_epoch": 1}
 
 
 def _flatten(callbacks: Any) -> list[Any]:

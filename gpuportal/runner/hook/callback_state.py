@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .plain import Encoder, NotPlain
+from .portable import KERAS_PACKAGES
 
 # Of Keras's own callbacks, only these are state. The rest is settings, handles and caches.
 KERAS_STATE = frozenset(
@@ -33,10 +34,20 @@ class CallbackState:
     def __init__(self, callbacks: list[Any]) -> None:
         self._callbacks = callbacks
         self._before = [_plain_attributes(callback) for callback in callbacks]
-        self._silenced_headers: list[Any] = []
+        self._at_begin = self._before
 
     def kinds(self) -> list[str]:
         return [type(callback).__name__ for callback in self._callbacks]
+
+    def note_begin(self) -> None:
+        self._at_begin = [_plain_attributes(callback) for callback in self._callbacks]
+
+    def settings(self) -> list[list[str]]:
+        """The attributes that are still as on_train_begin left them. A corrected script has the say on those."""
+        return [
+            [name for name, encoding in _plain_attributes(callback).items() if _same(encoding, at_begin.get(name))]
+            for callback, at_begin in zip(self._callbacks, self._at_begin)
+        ]
 
     def read(self) -> list[dict[str, Any]]:
         return [
@@ -65,22 +76,17 @@ class CallbackState:
                 else:
                     setattr(callback, name, value)
 
-    def continue_csv_logs(self) -> None:
-        """A CSVLogger found its file empty as the fit began, and would add a second header to the restored one."""
-        for callback in self._callbacks:
-            if getattr(callback, "append_header", False) and hasattr(callback, "csv_file"):
-                path = Path(callback.filename)
-                if path.is_file() and path.stat().st_size:
-                    callback.append_header = False
-                    self._silenced_headers.append(callback)
 
-    def release(self) -> None:
-        for callback in self._silenced_headers:
-            callback.append_header = True
+def describe(callback: Any) -> dict[str, str]:
+    """What a callback's state means depends on all of this but `file`, which only tells two of a kind apart."""
+    file = Path(str(getattr(callback, "filepath", "")))
+    settings = {name: getattr(callback, name, None) for name in ("monitor", "mode", "save_weights_only")}
+    plain = {name: str(value) for name, value in settings.items() if isinstance(value, (str, bool))}
+    return {"kind": type(callback).__name__, **plain, "suffix": file.suffix, "file": file.name}
 
 
 def _plain_attributes(callback: Any) -> dict[str, tuple[Any, list[Any]]]:
-    from_keras = type(callback).__module__.partition(".")[0] in ("keras", "tf_keras")
+    from_keras = type(callback).__module__.partition(".")[0] in KERAS_PACKAGES
     found = {}
     for name, value in list(vars(callback).items()):
         if name in KERAS_STATE or not (from_keras or name in SET_BY_KERAS):

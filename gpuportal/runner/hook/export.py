@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import warnings
 from pathlib import Path
 from typing import Any, Callable
@@ -14,33 +13,39 @@ from . import portable
 from .report import Reporter
 
 MODEL = "model.keras"
+LAST_MODEL = "model.last.keras"
 WEIGHTS = "model.weights.h5"
 
 
-def export_model(model: Any, exchange: Exchange, plan: Plan, reporter: Reporter) -> None:
-    crashed = hasattr(sys, "last_value")
-    if crashed or exchange.stopping.exists():
-        return
+def export_model(model: Any, exchange: Exchange, plan: Plan, reporter: Reporter, began_ns: int) -> None:
+    for earlier in exchange.export.iterdir():  # of another Python that the same shell script ran
+        earlier.unlink()
     outputs = workdir.changed(workdir.files(Path(plan.working_folder)), plan.inputs)
-    if MODEL in outputs or archive.own_archive(outputs):
+    # A script that saves itself before each exit 85 may not do so after its last epochs.
+    is_behind = plan.round > 0 and MODEL in outputs and outputs[MODEL][1] < began_ns
+    if archive.own_archive(outputs) or (MODEL in outputs and not is_behind):
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the script's log is no place for warnings about our calls
-        notice = _Export(exchange).write(model)
+        notice = _Export(exchange, LAST_MODEL if is_behind else MODEL).write(model)
+    if is_behind:
+        reporter.notice_once(f"The script's {MODEL} is from an earlier process. {LAST_MODEL} is the model as it ended.")
     if notice:
-        reporter.notice(notice)
+        reporter.notice_once(notice)
 
 
 class _Export:
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, model_name: str) -> None:
         self._exchange = exchange
-        self._model_file = exchange.export / MODEL
+        self._model_name = model_name
+        self._model_file = exchange.export / model_name
 
     def write(self, model: Any) -> str | None:
         """Save the model in the form that is easiest to load, and return what the user should know about it."""
+        name = self._model_name
         needed = None
         with contextlib.suppress(Exception):  # Keras cannot serialise most subclassed models
-            self._save(model.save, MODEL)
+            self._save(model.save, name)
             needed = portable.own_code(self._model_file)
         if needed == []:
             return None
@@ -49,7 +54,7 @@ class _Export:
             for_compiling, needed = needed, portable.own_code(self._model_file)
             if not needed:
                 return (
-                    f"{MODEL} is saved uncompiled, so that it loads without the script's {', '.join(for_compiling)}. "
+                    f"{name} is saved uncompiled, so that it loads without the script's {', '.join(for_compiling)}. "
                     "Compile it before you evaluate or train it."
                 )
 
@@ -57,12 +62,12 @@ class _Export:
         self._save(model.save_weights, WEIGHTS)
         if self._save_traced(model):
             return (
-                f"{MODEL} holds the layers of {type(model).__name__} as an uncompiled functional model, so that it "
+                f"{name} holds the layers of {type(model).__name__} as an uncompiled functional model, so that it "
                 f"loads without the script. For the class itself, build it and load {WEIGHTS}."
             )
         if needed:
             text = (
-                f"{MODEL} refers to the script's own code ({', '.join(needed)}), which load_model needs as "
+                f"{name} refers to the script's own code ({', '.join(needed)}), which load_model needs as "
                 f"custom_objects, or for a lambda with safe_mode=False. {WEIGHTS} holds the weights alone."
             )
         else:
@@ -75,7 +80,7 @@ class _Export:
 
     def _save_traced(self, model: Any) -> bool:
         try:
-            self._save(portable.as_functional(model).save, MODEL, standalone=True)
+            self._save(portable.as_functional(model).save, self._model_name, standalone=True)
         except Exception:
             return False
         return True

@@ -1,166 +1,159 @@
-"""Follow the script's fit calls: skip those that an earlier start finished, resume the one it was in, save the rest."""
+"""Follow one fit call: skip it if an earlier start finished it, resume it if that start was in it, and save it."""
 
 from __future__ import annotations
 
-import contextlib
-import signal
-import time
-from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
-from ..checkpoints import Checkpoint
-from ..exchange import Exchange
+from . import csv_logs
 from .call import FitCall
-from .outputs import Outputs, Writers
-from .report import Reporter, summary
-from .saving import Saver
-from .seeding import Seeding
-from .snapshot import FitState, Mark
+from .correction import Correction
+from .outputs import Outputs
+from .record import Mark, Saved
+from .snapshot import FitState
+from .training import Training, restoring
 
 MOST_FITS = 1000  # each ends in a checkpoint, and some scripts call fit once for every batch
-STOP_NEWS_SECONDS = 1.0
-
-
-class Training:
-    """What lasts from one fit call to the next. A call is known by its number, counted from the top of the script."""
-
-    def __init__(self, exchange: Exchange, reporter: Reporter, seeding: Seeding) -> None:
-        self.exchange = exchange
-        self.reporter = reporter
-        self.seeding = seeding
-        self.plan = exchange.read_plan()
-        self.saver = Saver(exchange, self.plan, reporter)
-        self.writers = Writers(Path(self.plan.working_folder))
-        self.fits = 0
-        self.position = 0
-        self.saved: dict[int, tuple[Path, Mark]] = {}
-        for checkpoint in map(Path, self.plan.resume):
-            with self.restoring(checkpoint):
-                mark = Mark.read(checkpoint)
-                self.saved[mark.fit] = (checkpoint, mark)
-        self.resume_fit = max(self.saved, default=0)
-
-    @contextlib.contextmanager
-    def restoring(self, checkpoint: Path) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.reporter.fail(
-                f"Checkpoint {checkpoint.name} could not be restored ({summary(error)}). Run the script again as a "
-                "new job to train from the beginning."
-            )
 
 
 class Fit:
-    def __init__(self, training: Training, call: FitCall) -> None:
+    def __init__(self, training: Training, call: FitCall, saved: Saved | None) -> None:
         self._training = training
         self._call = call
+        self._saved = saved
+        self.model = call.model
         self.epochs = call.epochs
-        self._epoch = call.initial_epoch
+        self.first_epoch = self._epoch = call.initial_epoch
+        self.is_done = False
         self._number = training.fits
-        self._saved = training.saved.get(self._number)
-        self._history_is_due = False
+        self._history_is_due = self._metrics_may_differ = self._is_extended = False
         self._protected = self._check_protection()
-        plan = training.plan
-        outputs = Outputs(Path(plan.working_folder), plan.inputs, training.reporter, training.writers)
-        self._state = FitState(call, outputs, training.seeding)
+        self._state = FitState(call, Outputs(training.workspace), training.seeding, training.turns.describe)
+        self._silenced_headers: list[Any] = []
+        self._correction = None
+        if saved and saved.is_corrected(training.plan.code):
+            self._correction = Correction(call, saved, training.tell_correction)
 
-    def prepare(self) -> Mark | None:
-        """Return where an earlier start got to in this call, having checked that its checkpoint fits."""
-        if not self._saved:
-            return None
-        checkpoint, mark = self._saved
-        with self._training.restoring(checkpoint):
-            misfit = self._state.misfit(checkpoint)
+    def prepare(self) -> None:
+        """Check that the call's checkpoint fits, and find out what is left to train."""
+        saved, reporter = self._saved, self._training.reporter
+        if not saved:
+            return
+        with restoring(saved.name, reporter):
+            misfit = self._correction.misfit() if self._correction else self._state.misfit(saved)
         if misfit:
-            self._training.reporter.fail(
-                f"Checkpoint {checkpoint.name} does not fit the model in fit call {self._number}: {misfit}. The "
-                "script must build the same model in every start. Run it again as a new job to train from the "
-                "beginning."
+            reporter.fail(
+                f"Checkpoint {saved.name} does not fit the model in fit call {self._number}: {misfit}. Resume with a "
+                f"script that builds the same model{'' if self._correction else ' and fit call in every start'}, or "
+                "run it again as a new job to train from the beginning."
             )
-        return mark
+        mark = saved.mark
+        self._is_extended = self.epochs > max(mark.epochs, mark.epoch)
+        self.is_done = mark.finished and not self._is_extended
+        self.first_epoch = self.epochs if mark.stopped and not self._is_extended else max(mark.epoch, self.first_epoch)
+        if self._correction:
+            self._correction.tell_epochs(self._number, self._is_extended and self._training.has_later_checkpoints())
 
     def skip(self, history: Any) -> Any:
         """Leave everything as this call did when it finished, and return its History."""
-        model = self._call.model
         for callback in (*self._call.callbacks, history):
-            callback.set_model(model)
+            callback.set_model(self.model)
         self._restore()
         history.set_params(self._state.params)
-        self._state.fill(history)
-        model.history = history
+        self._state.history.fill(history)
+        self.model.history = history
         return history
 
     def begin(self, params: dict[str, Any]) -> None:
         """Restore only now, because the script's callbacks reset themselves and empty their files as a fit begins."""
+        with self._training.reporter.shielded("The callbacks' settings could not be read"):
+            self._state.callbacks.note_begin()
         if self._saved:
             self._restore()
-            with self._training.restoring(self._saved[0]):
-                self._state.callbacks.continue_csv_logs()
-                if getattr(self._call.model, "_initial_epoch", None):  # BackupAndRestore would pick another epoch
-                    self._call.model._initial_epoch = None
+            with restoring(self._saved.name, self._training.reporter):
+                self._silenced_headers = csv_logs.silence_headers(self._call.callbacks)
+                if getattr(self.model, "_initial_epoch", None):  # BackupAndRestore would pick another epoch
+                    self.model._initial_epoch = None
             self._history_is_due = True
+            self._metrics_may_differ = bool(self._correction)
         self._state.params = params
 
-    def begin_epoch(self) -> None:
-        if self._history_is_due:  # History resets itself after `begin`
-            self._history_is_due = False
-            self._state.fill(self._call.model.history)
+    def recall_history(self) -> dict[str, Any]:
+        """Keras's History resets itself after `begin`. Return the last epoch's logs if it had to be filled."""
+        if not self._history_is_due:
+            return {}
+        self._history_is_due = False
+        self._state.history.fill(self.model.history)
+        return self._state.history.last_logs()
 
     def count_epoch(self, index: int, logs: dict[str, Any]) -> int:
         self._epoch = int(index) + 1
-        self._training.position += 1
-        self._state.add_epoch(int(index), logs)
-        return self._training.position
+        self._training.ledger.position += 1
+        self._training.hand_on()
+        if self._metrics_may_differ:
+            self._metrics_may_differ = False
+            with self._training.reporter.shielded("Earlier epochs could not be matched to the script's metrics"):
+                self._state.history.match_metrics(list(logs), self.model.history)
+                csv_logs.match_columns(self._silenced_headers)
+        self._state.history.add(int(index), logs)
+        return self._training.ledger.position
 
-    def save_if_due(self) -> None:
-        # The last epoch is saved by `finish`, after callbacks such as EarlyStopping have had their last word.
-        is_last = self._epoch >= self.epochs or self._call.model.stop_training
-        if self._protected and not is_last and self._training.saver.is_due(self._training.position):
-            self._training.saver.save(self._state, self._mark(finished=False))
+    def save_epoch(self, broken_off: bool, short: bool) -> None:
+        """A script may answer SIGTERM by ending its epoch or its fit, which the next start must not take for done."""
+        training = self._training
+        stopped = bool(self.model.stop_training)
+        if not self._protected or training.ledger.halted:
+            return
+        if (stopped or short) and training.is_evicted():
+            training.ledger.halted = True
+            if not (broken_off or short):
+                training.saver.stand_by(self._state, self._mark())
+        elif not stopped and self._epoch < self.epochs:
+            training.saver.save_epoch(self._state, self._mark())
+        elif not broken_off and self._call.has_last_words():
+            # The last epoch's checkpoint is made by `finish`, after callbacks such as EarlyStopping have had their say.
+            training.saver.stand_by(self._state, self._mark(stopped=stopped))
 
     def finish(self) -> None:
-        if self._protected and not self._cut_short_by_eviction():
-            self._training.saver.save(self._state, self._mark(finished=True))
+        training, stopped = self._training, bool(self.model.stop_training)
+        if not self._protected or training.ledger.halted:
+            return
+        if stopped and training.is_evicted():
+            training.ledger.halted = True
+        else:
+            training.saver.save(self._state, self._mark(finished=True, stopped=stopped))
 
     def release(self) -> None:
-        self._state.callbacks.release()
+        self._training.saver.settle()
+        for callback in self._silenced_headers:
+            callback.append_header = True
 
     def _check_protection(self) -> bool:
         training = self._training
-        if self._number > MOST_FITS:
+        if training.ledger.calls > MOST_FITS:
             training.reporter.notice(
                 f"The script has called fit {MOST_FITS} times. Later calls are not checkpointed, so an eviction "
                 "would repeat them. Train for many epochs in one call to avoid that."
             )
             return False
-        if self._number < training.resume_fit and not self._saved:
+        if training.has_later_checkpoints() and not self._saved:
             training.reporter.notice(f"Fit call {self._number} left no checkpoint at its end, so it is trained again.")
             return False
         return True
 
     def _restore(self) -> None:
         assert self._saved
-        training, (checkpoint, mark) = self._training, self._saved
-        with training.restoring(checkpoint):
-            self._state.restore(checkpoint)
-            self._epoch, training.position = mark.epoch, mark.position
-            training.saver.note(checkpoint.name, mark)
-            if self._number == training.resume_fit:
-                training.reporter.send("resumed", **Checkpoint.read(checkpoint).event_fields())
+        training, saved = self._training, self._saved
+        with restoring(saved.name, training.reporter):
+            crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
+            self._state.restore(saved, self._correction, crowded)
+            self._epoch = saved.mark.epoch
+            training.note_restored(saved, ends_call=self.is_done)
+            if self._is_extended:
+                self.model.stop_training = False
+                if training.has_later_checkpoints():
+                    training.drop_later_checkpoints()
 
-    def _mark(self, finished: bool) -> Mark:
-        position = self._training.position
-        return Mark(self._number, self._call.initial_epoch, self.epochs, self._epoch, position, finished)
-
-    def _cut_short_by_eviction(self) -> bool:
-        """A script may answer SIGTERM by stopping its fit, which the next start must not take for finished."""
-        if not self._call.model.stop_training:
-            return False
-        stopping = self._training.exchange.stopping
-        # On Slurm the script can hear of the eviction before the supervisor does.
-        handles_sigterm = callable(signal.getsignal(signal.SIGTERM))
-        deadline = time.monotonic() + (STOP_NEWS_SECONDS if handles_sigterm else 0)
-        while not stopping.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        return stopping.exists()
+    def _mark(self, finished: bool = False, stopped: bool = False) -> Mark:
+        ledger = self._training.ledger
+        place = (self._number, self._call.initial_epoch, self.epochs, self._epoch, ledger.position)
+        return Mark(*place, finished, ledger.turn, stopped)

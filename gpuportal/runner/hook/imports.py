@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
+from .pythons import Python
 from .seeding import Seeding
 
 TYPE_CHECKING = False
@@ -20,23 +22,43 @@ MODEL_MODULES = (
     "keras.engine.training",
     "tf_keras.src.engine.training",
 )
+LOADER_MODULES = (
+    "keras.src.saving.saving_api",
+    "keras.saving.saving_api",
+    "keras.saving.save",
+    "tf_keras.src.saving.saving_api",
+)
 
 
 def install(exchange: str, seed: int) -> None:
-    seeding = Seeding(seed)
-    process = os.getpid()
+    python = Python(exchange)
+    seeding = Seeding(python.own_seed(seed))
 
-    def hook_keras(module: ModuleType) -> None:
+    def hook_model(module: ModuleType) -> None:
         from . import patch
 
-        patch.hook_fit(module.Model, exchange, seeding, process)
+        patch.hook_model(module.Model, exchange, seeding, python)
 
-    actions = {
+    def hook_loader(module: ModuleType) -> None:
+        from . import patch
+
+        patch.hook_loader(module, exchange, seeding, python)
+
+    def tell_if_origin_unused() -> None:
+        from . import origin_use
+
+        origin_use.tell_if_unused(exchange, python)
+
+    actions: dict[str, Callable[[ModuleType], None]] = {
         "random": seeding.seed_python,
         "numpy.random": seeding.seed_numpy,
         "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
+        **dict.fromkeys(MODEL_MODULES, hook_model),
     }
-    finder = _Finder({**actions, **dict.fromkeys(MODEL_MODULES, hook_keras)}, exchange)
+    if "GPUPORTAL_START_FROM" in os.environ:
+        actions.update(dict.fromkeys(LOADER_MODULES, hook_loader))
+        atexit.register(tell_if_origin_unused)
+    finder = _Finder(actions, exchange)
     for name in list(finder.actions):
         if name in sys.modules:  # a .pth file got there first
             finder.act(sys.modules[name])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 from pathlib import Path
 from typing import Any, Iterator, NoReturn
@@ -31,6 +32,14 @@ class Reporter:
         if (topic or text) not in self._noticed:
             self._noticed.add(topic or text)
             self.send("notice", text=text)
+
+    def notice_once(self, text: str) -> None:
+        """Once in the whole start, for what a script that exits 85 would say in each of its processes."""
+        marker = self._exchange.root / f"noticed-{hashlib.sha256(ascii(text).encode()).hexdigest()}"
+        if not marker.exists():
+            self.notice(text)
+            with contextlib.suppress(OSError):
+                marker.touch()
 
     def fault(self, what: str, error: Exception) -> None:
         self.notice(f"{what} ({summary(error)}). The script goes on.", topic=f"{what}: {type(error)}")

@@ -5,130 +5,122 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
-import numpy as np
-
-from . import best_files, plain, variables
+from . import best_files, packing, plain, record, variables
 from .call import FitCall
-from .callback_state import CallbackState
+from .callback_state import CallbackState, describe
+from .correction import Correction, describe_optimizers, given_rates
+from .history import History, plain_metric
 from .outputs import Outputs
+from .record import Mark, Saved
 from .seeding import Seeding
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Mark:
-    """Where in the script a checkpoint was made."""
+class Arrays:
+    """The part of a checkpoint that is a copy in memory, and so may be written while training goes on."""
 
-    fit: int  # which call, from 1
-    initial_epoch: int
-    epochs: int
-    epoch: int
-    position: int
-    finished: bool
+    folder: Path
+    weights: list[Any]
+    state: list[Any]
 
-    @classmethod
-    def read(cls, checkpoint: Path) -> Mark:
-        return cls(**_read_record(checkpoint)["mark"])
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in (*self.weights, *self.state))
+
+    def write(self) -> None:
+        plain.save_arrays(self.folder / record.WEIGHTS, self.weights)
+        plain.save_arrays(self.folder / record.STATE, self.state)
+        self.weights.clear()
+        self.state.clear()
 
 
 class FitState:
-    def __init__(self, call: FitCall, outputs: Outputs, seeding: Seeding) -> None:
+    def __init__(self, call: FitCall, outputs: Outputs, seeding: Seeding, source: Callable[[], dict[str, Any]]) -> None:
         self._call = call
         self._outputs = outputs
         self._seeding = seeding
+        self._source = source
+        self._given_rates = given_rates(call.model)
         self.callbacks = CallbackState(call.callbacks)
-        # Keras's History hears of an epoch after the checkpoint is made, so this is a copy of what it will hold.
-        self.history: dict[str, list[Any]] = {}
-        self.epochs_done: list[int] = []
+        self.history = History()
         self.params: dict[str, Any] = {}
 
-    def add_epoch(self, index: int, logs: dict[str, Any]) -> None:
-        self.epochs_done.append(index)
-        for name, value in logs.items():
-            self.history.setdefault(name, []).append(_plain_metric(value))
-
-    def save(self, checkpoint: Path, mark: Mark) -> None:
-        groups = variables.groups(self._call.model)
-        layout = variables.layout(groups)
-        plain.save_arrays(checkpoint / "weights.npz", variables.read(groups.pop(variables.WEIGHTS)))
+    def capture(self, checkpoint: Path, mark: Mark, contents: packing.Contents) -> Arrays:
+        """Write all but the arrays. `contents` is what the folder's archive holds already."""
+        model = self._call.model
+        groups = variables.groups(model)
         encoder = plain.Encoder()
+        encoded_callbacks = encoder.encode(self.callbacks.read())
+        encoder.arrays[:] = [array.copy() for array in encoder.arrays]  # a callback may change its own in place
         state = encoder.encode(
             {
-                "variables": {name: variables.read(group) for name, group in groups.items()},
+                "variables": {name: variables.read(each) for name, each in groups.items() if name != variables.WEIGHTS},
                 "shared_seed": variables.read(variables.shared_seed_state()),
-                "callbacks": self.callbacks.read(),
-                "history": self.history,
-                "epochs_done": self.epochs_done,
-                "params": {name: _plain_metric(value) for name, value in self.params.items()},
-                "stopped": bool(self._call.model.stop_training),
+                "history": self.history.values,
+                "epochs_done": self.history.epochs,
+                "params": {name: plain_metric(value) for name, value in self.params.items()},
+                "stopped": mark.stopped,
                 "random": self._seeding.state(),
             }
         )
-        plain.save_arrays(checkpoint / "state.npz", encoder.arrays)
-        record = {
-            "format": FORMAT,
+        state["dict"].append(["callbacks", encoded_callbacks])
+        arrays = Arrays(checkpoint, variables.read(groups[variables.WEIGHTS]), encoder.arrays)
+        fields = {
+            "format": record.FORMAT,
             "mark": asdict(mark),
-            "layout": layout,
+            **self._source(),
+            "layout": variables.layout(groups),
+            "weight_names": variables.names(groups[variables.WEIGHTS]),
+            "optimizers": describe_optimizers(model, groups, self._given_rates),
             "callbacks": self.callbacks.kinds(),
-            "outputs": self._outputs.save(checkpoint, sum(path.stat().st_size for path in checkpoint.iterdir())),
+            "callback_details": [describe(callback) for callback in self._call.callbacks],
+            "callback_settings": self.callbacks.settings(),
+            "outputs": self._outputs.save(checkpoint, arrays.size, contents),
             "best_files": best_files.save(self._call.callbacks, self._outputs.folder, checkpoint),
             "state": state,
         }
-        (checkpoint / "state.json").write_bytes(json.dumps(record, allow_nan=False).encode())
+        (checkpoint / record.RECORD).write_bytes(json.dumps(fields, allow_nan=False).encode())
+        return arrays
 
-    def misfit(self, checkpoint: Path) -> str | None:
+    def misfit(self, saved: Saved) -> str | None:
         """Build what the model has yet to build, and say why the checkpoint does not belong to this call, if so."""
-        record, call = _read_record(checkpoint), self._call
-        mark = Mark(**record["mark"])
+        fields, call, mark = saved.read(), self._call, saved.mark
         if (mark.initial_epoch, mark.epochs) != (call.initial_epoch, call.epochs):
             return (
                 f"it was made by a fit of epochs {mark.initial_epoch + 1} to {mark.epochs}, and this one is of "
                 f"epochs {call.initial_epoch + 1} to {call.epochs}"
             )
-        if record["callbacks"] != self.callbacks.kinds():
-            return f"it was made with the callbacks {record['callbacks']}, and this fit has {self.callbacks.kinds()}"
-        if not call.model.built or self._difference(record):
+        if fields["callbacks"] != self.callbacks.kinds():
+            return f"it was made with the callbacks {fields['callbacks']}, and this fit has {self.callbacks.kinds()}"
+        if not call.model.built or self._difference(fields):
             call.build_variables()
-        return self._difference(record)
+        return self._difference(fields)
 
-    def restore(self, checkpoint: Path) -> None:
-        record = _read_record(checkpoint)
-        state = plain.decode(record["state"], plain.load_arrays(checkpoint / "state.npz"))
-        values = {variables.WEIGHTS: plain.load_arrays(checkpoint / "weights.npz"), **state["variables"]}
-        for name, group in variables.groups(self._call.model).items():
-            variables.assign(group, values[name])
+    def restore(self, saved: Saved, correction: Correction | None, crowded: bool) -> None:
+        fields, model = saved.read(), self._call.model
+        state = plain.decode(fields["state"], plain.load_arrays(saved.folder / record.STATE))
+        values, callback_states, in_saved_order = state["variables"], state["callbacks"], self._call.callbacks
+        self.history.values, self.history.epochs, self.params = state["history"], state["epochs_done"], state["params"]
+        uploads: set[str] = set()
+        if correction:
+            values = correction.variable_values(values, self.history.values)
+            callback_states, in_saved_order = correction.callback_states(callback_states), correction.in_saved_order()
+            uploads = self._outputs.corrected_uploads(fields["outputs"])
+            correction.tell_uploads(uploads)
+            self.history.add_metrics(correction.new_metrics(self.history.values))
+        values[variables.WEIGHTS] = plain.load_arrays(saved.folder / record.WEIGHTS)
+        for name, group in variables.groups(model).items():
+            variables.assign(group, values.get(name, []))
         variables.assign(variables.shared_seed_state(), state["shared_seed"])
-        self._call.model.stop_training = state["stopped"]
-        self.callbacks.restore(state["callbacks"])
-        self.history, self.epochs_done, self.params = state["history"], state["epochs_done"], state["params"]
-        self._outputs.restore(checkpoint, record["outputs"])
-        best_files.restore(self._call.callbacks, self._outputs.folder, checkpoint, record["best_files"])
+        model.stop_training = state["stopped"]
+        self.callbacks.restore(callback_states)
+        self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
+        best_files.restore(in_saved_order, self._outputs.folder, saved.folder, fields["best_files"], uploads)
         self._seeding.restore(state["random"])
 
-    def fill(self, history: Any) -> None:
-        """Give a Keras History the epochs of earlier starts."""
-        history.history = {name: list(values) for name, values in self.history.items()}
-        history.epoch = list(self.epochs_done)
-
-    def _difference(self, record: dict[str, Any]) -> str | None:
-        return variables.difference(record["layout"], variables.layout(variables.groups(self._call.model)))
-
-
-def _read_record(checkpoint: Path) -> dict[str, Any]:
-    record: dict[str, Any] = json.loads((checkpoint / "state.json").read_bytes())
-    if record["format"] != FORMAT:
-        raise ValueError(f"state.json has format {record['format']}, and this runner reads format {FORMAT}")
-    return record
-
-
-def _plain_metric(value: Any) -> Any:
-    if hasattr(value, "numpy"):
-        value = np.asarray(value.numpy())
-    try:
-        plain.Encoder().encode(value)
-    except plain.NotPlain:
-        return None
-    return value
+    def _difference(self, fields: dict[str, Any]) -> str | None:
+        model, layout = self._call.model, fields["layout"]
+        of_weights = variables.weights_difference(layout[variables.WEIGHTS], fields.get("weight_names", []), model)
+        return of_weights or variables.difference(layout, variables.layout(variables.groups(model)))

@@ -8,6 +8,7 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 
 WEIGHTS = "weights"
+LOOSE = "seed states and loose variables"
 
 
 def groups(model: Any) -> dict[str, list[Any]]:
@@ -17,21 +18,39 @@ def groups(model: Any) -> dict[str, list[Any]]:
     """
     weights = list(model.weights)
     found = {WEIGHTS: weights}
-    known = {id(variable) for variable in weights}
+    for name, optimizer in optimizers(model).items():
+        own = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
+        found[name] = [*own, *_legacy_rate(optimizer)]
     tf_variable = getattr(sys.modules.get("tensorflow"), "Variable", ())
     loose = list(model.variables)
-    for index, layer in enumerate(model._flatten_layers()):
-        # A model with its own train_step, such as a GAN, keeps its optimizers in attributes of any name.
-        for name, value in _attributes(layer):
-            if _is_optimizer(value) and id(value) not in known:
-                known.add(id(value))
-                owner = f" of layer {index}" if index else ""
-                variables = value.variables() if callable(value.variables) else value.variables
-                found[f"variables of {name}{owner} ({type(value).__name__})"] = [*variables, *_legacy_rate(value)]
-            elif isinstance(value, tf_variable) and not name.startswith("_"):
-                loose.append(value)
-    found["seed states and loose variables"] = [variable for variable in loose if id(variable) not in known]
+    for layer in model._flatten_layers():
+        loose += [value for name, value in _attributes(layer) if isinstance(value, tf_variable) and name[0] != "_"]
+    known = {id(variable) for variable in weights}
+    found[LOOSE] = [variable for variable in loose if id(variable) not in known]
     return found
+
+
+def optimizers(model: Any) -> dict[str, Any]:
+    """By the name of their group. A model with its own train_step, such as a GAN, keeps them in any attribute."""
+    found: dict[str, Any] = {}
+    for index, layer in enumerate(model._flatten_layers()):
+        for name, value in _attributes(layer):
+            if _is_optimizer(value) and not any(value is known for known in found.values()):
+                owner = f" of layer {index}" if index else ""
+                found[f"variables of {name}{owner} ({type(value).__name__})"] = value
+    return found
+
+
+def rate_variable(optimizer: Any) -> Any:
+    """None if the learning rate follows a schedule."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    rate = getattr(optimizer, "_learning_rate", None)
+    rate = optimizer.learning_rate if rate is None else rate
+    return rate if hasattr(rate, "assign") else None
+
+
+def names(group: list[Any]) -> list[str]:
+    return [str(getattr(variable, "path", None) or variable.name) for variable in group]
 
 
 def layout(variables: dict[str, list[Any]]) -> dict[str, list[list[int]]]:
@@ -50,8 +69,27 @@ def difference(saved: dict[str, list[list[int]]], current: dict[str, list[list[i
     return None
 
 
+def weights_difference(shapes: list[list[int]], saved_names: list[str], model: Any) -> str | None:
+    """Say in which layer saved weights first differ from a model's, if they do. Old checkpoints have no names."""
+    weights = list(model.weights)
+    current, current_names = layout({WEIGHTS: weights})[WEIGHTS], names(weights)
+    counts = f"it holds {len(shapes)} weights, and the model has {len(current)}"
+    for then, now, name in zip(shapes, current, current_names):
+        if then != now:
+            text = f"its weight for {name} has shape {tuple(then)}, and the model's has {tuple(now)}"
+            return text if len(shapes) == len(current) else f"{text}; {counts}"
+    if len(current) > len(shapes):
+        return f"{counts}: it has nothing for {current_names[len(shapes)]}"
+    if len(shapes) > len(current):
+        extra = saved_names[len(current)] if saved_names else "weight"
+        return f"{counts}: the model lacks its {extra} of shape {tuple(shapes[len(current)])}"
+    return None
+
+
 def read(group: list[Any]) -> list[Any]:
-    return [np.asarray(variable.numpy()) for variable in group]
+    """Copies, which training cannot change."""
+    arrays = (np.asarray(variable.numpy()) for variable in group)
+    return [array if array.flags.owndata else array.copy() for array in arrays]
 
 
 def assign(group: list[Any], values: list[Any]) -> None:

@@ -1,4 +1,4 @@
-"""The Keras callback through which the runner follows a fit."""
+"""The Keras callbacks through which the runner follows a fit."""
 
 from __future__ import annotations
 
@@ -30,15 +30,19 @@ class Watcher:
         self._steps: int | None = None
         self._batches = 0
         self._began = self._reported = 0.0
+        self._usual_batches = 0
+        self._ended: tuple[int, dict[str, Any]] | None = None
+        self._broken_off = False
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._fit.begin(dict(self.params or {}))
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         with self._reporter.shielded(FAULT):
-            self._fit.begin_epoch()
+            self._fit.recall_history()
             # Keras cannot tell the length of some data sets, but one epoch does.
             self._steps = (self.params or {}).get("steps") or self._batches or None
+            self._usual_batches = self._batches or self._steps or 0
             self._epoch, self._batches, self._began = int(epoch) + 1, 0, time.monotonic()
             self._report({})
 
@@ -48,18 +52,37 @@ class Watcher:
             with self._reporter.shielded(FAULT):
                 self._report(logs or {})
 
+    def before_epoch_end(self, epoch: int, logs: Any) -> None:
+        self._ended = (epoch, logs or {})
+        self._broken_off = bool(self._fit.model.stop_training)
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._ended = (epoch, logs or {})
+        self.report_epoch()
+        with self._reporter.shielded("A checkpoint could not be saved"):
+            self._fit.save_epoch(self._broken_off, short=not 0 < self._usual_batches <= self._batches)
+
+    def before_train_end(self, logs: Any) -> None:
+        """A call that was resumed after its last epoch has no logs of its own."""
+        with self._reporter.shielded(FAULT):
+            recalled = self._fit.recall_history()
+            if isinstance(logs, dict):
+                logs.update(recalled)
+
+    def report_epoch(self) -> None:
+        """Also for an epoch at whose end a callback of the script exits, so that `on_epoch_end` is never reached."""
+        if self._ended is None:
+            return
+        (epoch, logs), self._ended = self._ended, None
         with self._reporter.shielded(FAULT):
             self._reporter.send(
                 "epoch",
                 epoch=self._epoch,
                 epochs=self._fit.epochs,
-                position=self._fit.count_epoch(epoch, logs or {}),
+                position=self._fit.count_epoch(epoch, logs),
                 seconds=time.monotonic() - self._began,
-                metrics=_numbers(logs or {}),
+                metrics=_numbers(logs),
             )
-        with self._reporter.shielded("A checkpoint could not be saved"):
-            self._fit.save_if_due()
 
     def _report(self, logs: dict[str, Any]) -> None:
         self._reported = time.monotonic()
@@ -71,6 +94,23 @@ class Watcher:
             steps=int(self._steps) if self._steps else None,
             metrics=_numbers(logs),
         )
+
+
+class Scout:
+    """Goes before the script's callbacks, as the watcher goes after them."""
+
+    async_safe = True
+    _supports_tf_logs = True
+
+    def __init__(self, watcher: Watcher) -> None:
+        super().__init__()
+        self._watcher = watcher
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._watcher.before_epoch_end(epoch, logs)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._watcher.before_train_end(logs)
 
 
 def _numbers(logs: dict[str, Any]) -> dict[str, float | None]:

@@ -1,0 +1,62 @@
+"""The Pythons that the job's script has started. A shell script may run several, in turn or at once."""
+
+# pathlib would load a dozen modules.
+# ruff: noqa: PTH103, PTH109, PTH112, PTH116, PTH123, PTH208
+
+from __future__ import annotations
+
+import os
+import time
+
+
+class Python:
+    """This process. It signs in as it starts, so that the others can see it long before it has imported Keras."""
+
+    def __init__(self, exchange: str) -> None:
+        self.pid = os.getpid()
+        self.began = time.monotonic()  # all of a node's processes share this clock
+        self.name = _name(self.pid)
+        self.is_entry = b"gpuportal-runner.pyz" in _read(f"/proc/{os.getppid()}/cmdline")
+        self._register = f"{exchange}/pythons"
+        self.words = [""]
+        # The supervisor writes a plan each time that it runs the script, and the turns then begin again.
+        self.turns_folder = f"{exchange}/turns-{os.stat(f'{exchange}/plan.json').st_mtime_ns}"
+        try:
+            # Its folder, then its arguments. Python 3.7 has no sys.argv yet.
+            signature = b"\0".join([os.getcwdb(), *_read("/proc/self/cmdline").split(b"\0")[1:-1]])
+            self.words = os.fsdecode(signature).split("\0")
+            os.makedirs(self._register, exist_ok=True)
+            with open(f"{self._register}/{self.name}", "wb") as entry:
+                entry.write(signature)
+        except OSError:
+            pass
+
+    def own_seed(self, seed: int) -> int:
+        """Another after each Python that has trained, or a shell's loop would train the same model every time."""
+        return (seed + 0x9E3779B1 * sum(name.startswith("turn-") for name in _list(self.turns_folder))) % 2**32
+
+    def others(self) -> dict[str, list[str]]:
+        """The words of each of the others that still run, by name."""
+        return {
+            name: os.fsdecode(_read(f"{self._register}/{name}")).split("\0")
+            for name in _list(self._register)
+            if name != self.name and name == _name(int(name.partition("-")[0]))
+        }
+
+
+def _name(pid: int) -> str:
+    """The process's number and the moment it began, since numbers are used again. A dead one has no moment."""
+    status = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return f"{pid}-{int(status[19]) if status and status[0] != b'Z' else ''}"
+
+
+def _list(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

@@ -1,0 +1,123 @@
+"""What lasts from one fit call to the next. A call is known by its number, counted from the top of its Python."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import time
+from pathlib import Path
+from typing import Iterator
+
+from ..checkpoints import Checkpoint
+from ..exchange import Exchange, Plan
+from .outputs import Workspace
+from .record import Saved
+from .report import Reporter, summary
+from .saving import Saver
+from .seeding import Seeding
+from .turns import Ledger, Turns
+
+STOP_NEWS_SECONDS = 1.0
+
+
+class Training:
+    def __init__(
+        self, exchange: Exchange, plan: Plan, turns: Turns, ledger: Ledger, saved: list[Saved], seeding: Seeding
+    ) -> None:
+        self.plan = plan
+        self.turns = turns
+        self.ledger = ledger
+        self.seeding = seeding
+        self.reporter = turns.reporter
+        self.saver = Saver(exchange, plan, ledger, self.reporter)
+        self.workspace = Workspace(plan, self.reporter)
+        self.fits = 0
+        self._exchange = exchange
+        self._saved = {} if ledger.outdated else {each.mark.call: each for each in saved}
+        self._newest = saved[-1] if saved else None
+        self._restored: Saved | None = None
+
+    @classmethod
+    def join(cls, exchange: Exchange, plan: Plan, turns: Turns, seeding: Seeding) -> Training | None:
+        """Return None if it is not this Python's turn."""
+        saved = []
+        for folder in map(Path, plan.resume):
+            with restoring(folder.name, turns.reporter):
+                saved.append(Saved(folder))
+        ledger = turns.take(saved)
+        return cls(exchange, plan, turns, ledger, saved, seeding) if ledger else None
+
+    def count_call(self) -> Saved | None:
+        """Return where an earlier start got to in this call."""
+        self.fits += 1
+        self.ledger.calls += 1
+        return self._saved.get((self.ledger.turn, self.fits))
+
+    def has_later_checkpoints(self) -> bool:
+        return bool(self._saved) and max(self._saved) > (self.ledger.turn, self.fits)
+
+    def tell_correction(self, text: str) -> None:
+        """Old checkpoints stay in `needs`, but the user has heard of them once the corrected script has made one."""
+        if self._newest and self._newest.is_corrected(self.plan.code):
+            self.reporter.notice(text)
+
+    def note_restored(self, saved: Saved, ends_call: bool) -> None:
+        self._restored = saved
+        self.ledger.position = saved.mark.position
+        self.saver.count_from(saved.mark.position)
+        self.saver.restored = saved.name
+        if ends_call:
+            self.ledger.needs.append(saved.name)
+        if saved is self._newest:
+            self._announce(saved)
+
+    def drop_later_checkpoints(self) -> None:
+        """Positions go on from the newest, or the next start would prefer it to those that replace it."""
+        assert self._newest and self._restored
+        self._saved = {}
+        self.ledger.outdated = True
+        self.ledger.position = self._newest.mark.position
+        self.saver.count_from(self.ledger.position)
+        self._announce(self._restored)
+
+    def hand_on(self) -> None:
+        with contextlib.suppress(OSError):  # on a full disk, the checkpoints will have said so
+            self.turns.write(self.ledger)
+
+    def leave(self) -> None:
+        """As the script ends: a corrected one may call fit less often than the one that made the checkpoints."""
+        unreached = self._saved.get((self.ledger.turn, self.fits + 1))
+        if unreached and self._restored and unreached.is_corrected(self.plan.code):
+            self.reporter.notice(
+                f"The script now ends after fit call {self.fits}, so the checkpoints of later calls are not used."
+            )
+            self.drop_later_checkpoints()
+            self.hand_on()
+
+    def is_evicted(self) -> bool:
+        stopping = self._exchange.stopping
+        # On Slurm the script can hear of the eviction before the supervisor does.
+        handles_sigterm = callable(signal.getsignal(signal.SIGTERM))
+        deadline = time.monotonic() + (STOP_NEWS_SECONDS if handles_sigterm else 0)
+        while not stopping.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return stopping.exists()
+
+    def _announce(self, saved: Saved) -> None:
+        self.reporter.send("resumed", **Checkpoint.read(saved.folder).event_fields())
+        if saved.code and saved.is_corrected(self.plan.code):
+            self.reporter.notice(
+                f"The job's files or arguments have changed since checkpoint {saved.name}. The new script goes on "
+                f"from its weights, after epoch {saved.mark.epoch}."
+            )
+
+
+@contextlib.contextmanager
+def restoring(name: str, reporter: Reporter) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reporter.fail(
+            f"Checkpoint {name} could not be restored ({summary(error)}). If the fault is the script's, correct it "
+            "and resume. Otherwise run it again as a new job, to train from the beginning."
+        )
