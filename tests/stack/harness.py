@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import re
 import signal
@@ -12,6 +13,7 @@ import tarfile
 import time
 from pathlib import Path
 
+import paramiko
 import psutil
 import requests
 
@@ -93,6 +95,25 @@ class Portal:
         with contextlib.suppress(requests.ConnectionError):
             return requests.get(f"{self.url}/healthz", timeout=10).status_code == 200
 
+    @property
+    def data(self):
+        """The practice clusters' own folder."""
+        (found,) = self.home.glob("practice/*/data")
+        return found
+
+    def login(self, command):
+        """Run a command on the practice login node, as docs/practice.md shows."""
+        state = self.home / "practice"
+        client = paramiko.Transport(("127.0.0.1", json.loads((state / "ports.json").read_text())["ssh"]))
+        with client:
+            client.connect(username="practice", pkey=paramiko.PKey.from_path(state / "client_key"))
+            channel = client.open_session()
+            channel.set_combine_stderr(True)
+            channel.exec_command(command)
+            said = channel.makefile().read().decode()
+            assert channel.recv_exit_status() == 0, said
+        return said
+
     def cancel_all(self):
         code = "from jobs import actions\nfor job in Job.objects.all():\n    job.can_cancel and actions.cancel(job.pk)"
         self.command("manage", "shell", "-c", code)
@@ -139,6 +160,16 @@ class Api:
 
     def wait_for_output(self, job_id, text, times=1):
         return self.wait(job_id, lambda job: job["state"] == "running" and self.log(job_id).count(text) >= times)
+
+    def pause(self, job_id):
+        self.call("POST", f"jobs/{job_id}/pause")
+        return self.wait(job_id, "paused")
+
+    def resume(self, job_id, **changes):
+        self.call("POST", f"jobs/{job_id}/resume", json=changes)
+
+    def events(self, job_id, kind):
+        return [event["text"] for event in self.get(f"jobs/{job_id}/events").json() if event["kind"] == kind]
 
     def cancel(self, job_id):
         self.call("POST", f"jobs/{job_id}/cancel")

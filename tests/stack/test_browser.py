@@ -72,6 +72,55 @@ def test_the_main_job(page, cluster, tmp_path):
     assert int(steps) == 20 * 203  # the optimizer's state came through the eviction
 
 
+def test_a_job_is_paused_moved_corrected_and_evaluated(page):
+    script = """
+import sys, time, keras, numpy
+class Trouble(keras.callbacks.Callback):
+    def on_epoch_begin(self, epoch, logs=None):
+        time.sleep(600 if epoch == 3 and "wait" in sys.argv else 0)
+        assert epoch != 5, "a typo"
+model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+model.compile("adam", "mse")
+x, y = numpy.ones((8, 2)), numpy.ones(8)
+if "evaluate" not in sys.argv:
+    model.fit(x, y, batch_size=2, epochs=7, callbacks=[Trouble()], verbose=0)
+print("loss", model.evaluate(x, y, verbose=0), "after", int(model.optimizer.iterations), "steps")
+"""
+    heading, log = page.locator("h1"), page.locator("#log")
+    page.goto("/jobs/new")
+    choose(page, "Script", "train.py", script)
+    page.get_by_label("Arguments").fill("wait")
+    page.get_by_label("Epochs between checkpoints").fill("5")
+    press(page, "Submit job")
+    expect(page.locator("#status")).to_contain_text("Epoch 4 of 7", **TRAINING)
+    press(page, "Pause")
+    expect(page.locator("#status")).to_contain_text("Paused, with its checkpoint, epoch 3 here", **TRAINING)
+    press(page, "Pin checkpoint, epoch 3")
+    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
+
+    page.get_by_role("link", name="Resume").click()
+    page.get_by_label("Cluster").select_option("practice-slurm")
+    expect(page.locator("#preview")).to_contain_text("#SBATCH")
+    page.get_by_label("Arguments").fill("")
+    page.get_by_label("Epochs between checkpoints").fill("1")
+    press(page, "Resume job")
+    expect(heading).to_contain_text("failed", **TRAINING)
+
+    page.get_by_role("link", name="Resume").click()
+    expect(page.locator("main")).to_contain_text(re.compile("a typo.*checkpoint, epoch 5", re.DOTALL))
+    choose(page, "Script", "train.py", script.replace("callbacks=[Trouble()], ", ""))
+    press(page, "Resume job")
+    expect(heading).to_contain_text("succeeded", **TRAINING)
+    expect(log).to_contain_text(re.compile("start 2.*a typo.*start 3.*after 28 steps", re.DOTALL))
+    loss = re.search(r"loss \S+", log.inner_text())[0]
+
+    page.get_by_role("link", name="New job from model.tar.gz").click()
+    page.get_by_label("Arguments").fill("evaluate")
+    press(page, "Submit job")
+    expect(log).to_contain_text(f"{loss} after 0 steps", **TRAINING)
+    expect(heading).to_contain_text("succeeded", **TRAINING)
+
+
 def test_the_form_previews_as_you_type(page):
     page.get_by_role("link", name="try the example").click()
     expect(page.get_by_text("Using train_digits.py")).to_be_visible()

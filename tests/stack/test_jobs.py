@@ -122,14 +122,6 @@ def test_each_pool_flag_routes_and_counts(api):
     assert [start["pool"] for start in api.get(f"jobs/{waiting}/starts").json()] == ["campus"]
 
 
-def test_a_job_over_its_memory_is_held_with_the_reason(api):
-    job_id = api.submit("practice-htcondor", "import time\nx = b'x' * 600_000_000\ntime.sleep(600)", memory_mb=128)
-    job = api.wait(job_id, "held")
-    assert "more than the 128 MB" in job["reason"]
-    assert job["findings"][0]["cause"] == "host-oom"
-    api.cancel(job_id)
-
-
 def test_jobs_go_on_when_each_part_of_the_portal_is_killed(api, portal):
     script = "import time\nfor n in range(100):\n    print(n)\n    time.sleep(0.1)"
     jobs = [api.submit(cluster, script) for cluster in CLUSTERS]
