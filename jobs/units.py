@@ -2,6 +2,8 @@
 
 
 def size(count: float) -> str:
+    if count == 1:
+        return "1 byte"
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 1024:
             return f"{count:.1f}".removesuffix(".0") + f" {unit}"

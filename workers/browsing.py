@@ -24,11 +24,11 @@ _WORK = re.compile(r"work/([0-9]{1,9})/(.+)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Reported:
-    """A start's own list. `packed`: the paths whose content is in its archive."""
+    """A start's own list. `packed`: the sizes of those that are in its archive, by path."""
 
     files: list[File]
     more: bool
-    packed: set[str]
+    packed: dict[str, int]
 
 
 def refresh(link: Link, job_ids: list[int]) -> None:
@@ -37,7 +37,7 @@ def refresh(link: Link, job_ids: list[int]) -> None:
         if submission is None or submission.folder_removed:
             files, more = [], False
         elif start := _serving(submission):
-            report = reported(link, submission, start)
+            report = reported(link, submission, start.folder)
             files, more = report.files, report.more
         else:
             entries = link.folders.survey(submission.folder, "work") or []
@@ -48,22 +48,22 @@ def refresh(link: Link, job_ids: list[int]) -> None:
         listings.write(job, Listing(shown, more or len(files) > len(shown), time.time()))
 
 
-def reported(link: Link, submission: Submission, start: Start) -> Reported:
+def reported(link: Link, submission: Submission, start: str) -> Reported:
     try:
-        fields = records.fields(
-            link.folders.read(submission.folder, f"{start.folder}/files.json", _LISTING_BYTES) or b""
-        )
+        fields = records.fields(link.folders.read(submission.folder, f"{start}/files.json", _LISTING_BYTES) or b"")
     except records.Unreadable:
         fields = {}
     listed = fields.get("files")
-    files, packed = [], set()
+    files, packed = [], {}
     for item in listed if isinstance(listed, list) else []:
         path = records.text(item.get("path"), 4096) if isinstance(item, dict) else ""
         if is_confined(path):
             size, mtime = records.count(item.get("size"), 2**62) or 0, records.moment(item.get("mtime"))
-            files.append(File(path, size, mtime.timestamp() if mtime else 0, submission.pk, start.folder_number))
+            files.append(
+                File(path, size, mtime.timestamp() if mtime else 0, submission.pk, int(start.rpartition("/")[2]))
+            )
             if item.get("packed") is True:
-                packed.add(path)
+                packed[path] = size
     return Reported(files, bool(fields.get("more")), packed)
 
 

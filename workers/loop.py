@@ -5,13 +5,11 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any
 
 from django.conf import settings
 from django.db import close_old_connections, connection
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from clusters.leases import Lease, LeaseLost
@@ -138,25 +136,28 @@ class AccountLoop(threading.Thread):
             self._aside("sample", lambda: sampling.sample(link, account.cluster))
 
     def _start_transfers(self, link: Link) -> None:
-        self._start_some("fetch", transfers.due(link).values_list("pk", flat=True), transfers.fetch, link)
+        self._start_some("fetch", transfers.due(link), transfers.fetch, link)
         self._start_some("deliver", delivery.due(link).values_list("pk", flat=True), delivery.deliver, link)
 
-    def _start_some(self, kind: str, ids: "QuerySet[Any, int]", work: Callable[[Link, int], bool], link: Link) -> None:
-        for pk in ids[:TRANSFERS_AT_ONCE]:
-            if sum(name.startswith(f"{kind}-") for name in self._side.copy()) < TRANSFERS_AT_ONCE:
-                self._aside(f"{kind}-{pk}", functools.partial(work, link, pk))
+    def _start_some(self, kind: str, ids: Iterable[int], work: Callable[[Link, int], bool], link: Link) -> None:
+        for pk in ids:
+            if sum(name.startswith(f"{kind}-") for name in self._side.copy()) >= TRANSFERS_AT_ONCE:
+                return
+            self._aside(f"{kind}-{pk}", functools.partial(work, link, pk))
 
     def _aside(self, name: str, work: Callable[[], object]) -> None:
         """Run `work` unless the last of its name still runs. Daemon threads, so that no transfer delays a stop."""
 
         def run() -> None:
+            has_more: object = False
             try:
                 with self._surviving(), self._calling(name):
-                    if work():
-                        self.wake()
+                    has_more = work()
             finally:
                 connection.close()
                 self._side.remove(name)
+            if has_more:
+                self.wake()
 
         if name not in self._side:
             self._side.add(name)

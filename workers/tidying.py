@@ -8,7 +8,6 @@ from django.utils import timezone
 from gpuportal.schedulers.errors import Refused
 from gpuportal.schedulers.folders import MOST_LISTED, Entry
 from jobs import checkpoints, listings, submissions, units
-from jobs.listings import File
 from jobs.models import Artifact, Event, FolderRemoval, Submission
 from jobs.transitions import record
 from workers import browsing, records
@@ -68,7 +67,7 @@ def _unsynced(link: Link, submission: Submission) -> str:
         return "It could not be seen when the portal looked."
     if len(entries) >= MOST_LISTED:
         return "It holds too many files to check."
-    here = _paths_here(link, submission, entries)
+    here = _paths_here(submission, entries)
     left = [entry for entry in entries if not (_OURS.fullmatch(entry.path) or entry.path in here or entry.size == 0)]
     if not left:
         return ""
@@ -77,7 +76,7 @@ def _unsynced(link: Link, submission: Submission) -> str:
     return f"It holds {total} that did not come back: {largest.path}{others}."
 
 
-def _paths_here(link: Link, submission: Submission, entries: list[Entry]) -> set[str]:
+def _paths_here(submission: Submission, entries: list[Entry]) -> set[str]:
     job, users = submission.job, submissions.sharing(submission)
     ready = list(job.artifacts.filter(stage=Artifact.Stage.READY))
     # A checkpoint that newer ones here replace would be pruned at either end, and a damaged one is of no use.
@@ -90,26 +89,12 @@ def _paths_here(link: Link, submission: Submission, entries: list[Entry]) -> set
         for entry in entries
         if entry.path in sources or "/".join(entry.path.split("/")[:2]) in sources or (entry.path, entry.size) in read
     }
-    inputs = set(job.inputs.values_list("name", "blob__size"))
-    copies = {(path, row.size) for path, row in listings.copies(job).items() if row.is_ready}
-    packed = _packed(link, submission, ready)
+    whole = set(job.inputs.values_list("name", "blob__size"))
+    whole |= {(path, row.size) for path, row in listings.copies(job).items() if row.is_ready}
+    archives = {int(row.source.split("/")[1]): row.contents for row in ready if row.contents}
     for file in browsing.work_files(submission, entries):
-        newest = packed.get(file.path)
-        replaced = newest is not None and (
-            newest.start > file.start or (newest.start, newest.size) == (file.start, file.size)
-        )
-        if replaced or (file.path, file.size) in inputs | copies:
+        packed = archives.get(file.start, {}).get(file.path) == file.size
+        replaced = any(start > file.start and file.path in contents for start, contents in archives.items())
+        if packed or replaced or (file.path, file.size) in whole:
             here.add(f"work/{file.start:04d}/{file.path}")
     return here
-
-
-def _packed(link: Link, submission: Submission, ready: list[Artifact]) -> dict[str, File]:
-    """The script's files that are in an archive here, each from the newest start that returned it."""
-    archives = {
-        row.source.rpartition("/")[0] for row in ready if row.kind in (Artifact.Kind.MODEL, Artifact.Kind.OUTPUTS)
-    }
-    packed: dict[str, File] = {}
-    for start in submission.job.starts.filter(submission__in=submissions.sharing(submission), folder__in=archives):
-        report = browsing.reported(link, submission, start)
-        packed |= {file.path: file for file in report.files if file.path in report.packed}
-    return packed

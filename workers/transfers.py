@@ -1,14 +1,15 @@
 """Copy an artifact's files from the job folder."""
 
 import contextlib
+from collections import Counter
 
 from django.conf import settings
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpuportal.schedulers.errors import ClusterError, LoginRefused, NoRoom, Refused
 from jobs import checkpoints, hints
 from jobs.models import Artifact
+from jobs.states import ON_CLUSTER
 from workers import browsing, markers, records, staging
 from workers.link import Link
 from workers.pacing import older_than
@@ -21,10 +22,19 @@ class _NotYet(Exception):
     pass
 
 
-def due(link: Link) -> QuerySet[Artifact]:
-    """Checkpoints last, and the newest of them first."""
-    pending = Artifact.objects.filter(stage=Artifact.Stage.PENDING, due__lte=timezone.now())
-    return pending.filter(submission__account=link.lease.account_id).order_by("-kind", "-pinned", "-id")
+def due(link: Link) -> list[int]:
+    """Jobs take turns, beginning with those that only wait for their files. A job's newest checkpoint goes first."""
+    pending = Artifact.objects.filter(
+        stage=Artifact.Stage.PENDING, due__lte=timezone.now(), submission__account=link.lease.account_id
+    )
+    rows = list(pending.order_by("-kind", "-pinned", "-id").values("pk", "job", "job__state", "name", "needs", "due"))
+    needed = {(row["job"], checkpoints.artifact_name(name)) for row in rows for name in row["needs"]}
+    taken: Counter[int] = Counter()
+    turns = []
+    for row in sorted(rows, key=lambda row: (row["job"], row["name"]) not in needed):
+        taken[row["job"]] += 1
+        turns.append((taken[row["job"]], row["job__state"] in ON_CLUSTER, row["due"], row["pk"]))
+    return [turn[-1] for turn in sorted(turns)]
 
 
 def fetch(link: Link, artifact_id: int) -> bool:
@@ -74,6 +84,10 @@ def _copy(link: Link, artifact: Artifact) -> None:
             with contextlib.suppress(NoRoom):
                 markers.place(link, artifact)
         _copy_manifest(link, artifact)
+    elif artifact.kind != Artifact.Kind.FILE:
+        report = browsing.reported(link, artifact.submission, artifact.source.rpartition("/")[0])
+        with link.changing(artifact.submission):
+            staging.advance(artifact, contents=report.packed)
     for part in staging.parts(artifact):
         link.folders.fetch(artifact.submission.folder, part.source, part.file, part.checksum.size)
 

@@ -79,6 +79,7 @@ class Artifact(models.Model):
     position = models.PositiveIntegerField(null=True)
     round = models.PositiveIntegerField(default=0, help_text="How often the script had exited 85.")
     needs = models.JSONField(default=list, help_text="The folders of the checkpoints that a resume from it also reads.")
+    contents = models.JSONField(default=dict, help_text="The sizes of the script's files in an archive, by path.")
     pinned = models.BooleanField(default=False)
     marked = models.BooleanField(default=False, help_text="The job folder has a `keep/` or `requests/` entry for it.")
     size = models.PositiveBigIntegerField(default=0)

@@ -110,7 +110,8 @@ def test_a_shell_script_that_exits_85_moves_there_and_back_and_is_pruned(api, po
     assert seen == sorted(seen)
     assert set(seen) == set(range(int(api.model(job)["count"]) + 1))
     assert [row["kind"] for row in api.get(f"jobs/{job}/artifacts").json()] == ["model", "checkpoint", "checkpoint"]
-    wait_until(lambda: len([*portal.data.glob(f"jobs/{job}-*")]) == 1, 60, "the folders that it left to go")
+    first = api.get(f"jobs/{job}/submissions").json()[0]["folder"].rpartition("/")[2]
+    wait_until(lambda: not (portal.data / "jobs" / first).exists(), 60, "the folder that it left to go")
 
 
 @pytest.mark.full

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from gpuportal.schedulers.values import Cause
-from jobs.models import Job
+from jobs.models import Artifact, Job
 from tests.workers.conftest import checksum
-from workers import browsing
+from workers import browsing, transfers
 
 
 def name(epoch):
@@ -128,6 +128,34 @@ def test_a_folder_with_anything_else_stays_until_its_owner_says(run, alice, left
     assert alice.api.delete(f"/api/v1/jobs/{run.job_id}/files").status_code == 204
     run.keep_house()
     assert not run.folder.exists()
+
+
+def test_a_folder_that_a_job_moved_from_goes_once_its_files_are_replaced(run):
+    run.say("start")
+    run.write("work/0001/history.csv", b"1")
+    run.post("pause")
+    run.leave()
+    old = run.folder
+    run.post("resume", cluster="practice-htcondor")
+    run.submit()
+    run.keep_house()
+    assert old.exists()
+    run.write("starts/0002/files.json", {"files": [{"path": "history.csv", "size": 2, "packed": True}]})
+    run.finish(2)
+    run.leave(Cause.EXITED)
+    run.keep_house()
+    assert not old.exists()
+
+
+def test_no_job_keeps_another_from_its_transfers(run, alice):
+    for epoch in (1, 2, 3):
+        run.checkpoint(epoch, needs=["000001-0001"] * (epoch > 1))
+    run.follow()
+    busy = alice.submit(cluster="practice-slurm")
+    Job.objects.update(state="running")
+    for epoch in range(11, 20):
+        busy.artifacts.create(submission=busy.submissions.get(), kind="checkpoint", name=name(epoch), epoch=epoch)
+    assert [Artifact.objects.get(pk=pk).epoch for pk in transfers.due(run.link)[:6]] == [1, 19, 3, 18, 2, 17]
 
 
 def test_a_resume_keeps_a_folder_that_was_about_to_go(run):
