@@ -149,8 +149,9 @@ def test_a_folder_that_a_job_moved_from_goes_once_its_files_are_replaced(run):
 
 def test_no_job_keeps_another_from_its_transfers(run, alice):
     for epoch in (1, 2, 3):
-        run.checkpoint(epoch, needs=["000001-0001"] * (epoch > 1))
+        run.checkpoint(epoch)
     run.follow()
+    Artifact.objects.filter(epoch=3).update(needs=["000001-0001"])
     busy = alice.submit(cluster="practice-slurm")
     Job.objects.update(state="running")
     for epoch in range(11, 20):
