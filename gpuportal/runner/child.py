@@ -19,6 +19,7 @@ import time
 from pathlib import Path
 
 from . import family
+from .exchange import Exchange
 from .exits import CHECKPOINTED, TERMINATED
 from .spec import Spec
 from .streams import Stream
@@ -162,9 +163,9 @@ def _python_commands(folder: Path) -> Path:
     return folder
 
 
-def environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, str]:
+def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[str, str]:
     """Python imports `sitecustomize` before the script, which then needs no wrapper and sees none."""
-    site = exchange / "site"
+    site = exchange.site
     site.mkdir(exist_ok=True)
     (site / "sitecustomize.py").write_bytes(pkgutil.get_data(__package__, "hook/sitecustomize.py") or b"")
     # A copy, because the hook imports from it for hours and the job folder's may be replaced meanwhile.
@@ -180,7 +181,7 @@ def environment(spec: Spec, working_folder: Path, exchange: Path) -> dict[str, s
         GPUPORTAL_SEED=str(spec.seed),
     )
     if spec.interpreter == "shell":
-        commands = _python_commands(exchange / "bin")
+        commands = _python_commands(exchange.private / "bin")
         variables["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
     # Otherwise `list(set(labels))` would number the classes differently after a resume.
     variables.setdefault("PYTHONHASHSEED", str(spec.seed))

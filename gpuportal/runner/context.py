@@ -31,7 +31,7 @@ class Context:
         self.path = starts.path(number)
         self.working_folder = here / "work" / f"{number:04d}"
         self.exchange = Exchange(here / "work" / f"{number:04d}.runner")
-        self.outgoing = self.exchange.root / "outgoing"  # what the supervisor itself stages
+        self.outgoing = self.exchange.private / "outgoing"  # what the supervisor itself stages
         self.is_shared = spec.access == "shared"  # the working folder is inside the job folder
         self._noticed: dict[str, float] = {}
         self.journal = room.insist(lambda: Journal(folder, f"{self.path}/journal-0.jsonl", continued))
@@ -58,4 +58,4 @@ class Context:
     def _create_exchange(self) -> None:
         remove_tree(self.exchange.root)
         self.exchange.create()
-        self.outgoing.mkdir()
+        self.outgoing.mkdir(parents=True)

@@ -127,7 +127,7 @@ class Delivery:
             self._result["outputs"], self._packed = self._pack(chosen, archive.OUTPUTS), set(chosen)
 
     def _pack(self, members: dict[str, Path], name: str) -> dict[str, Any]:
-        packed = self._context.exchange.root / name
+        packed = self._context.exchange.private / name
         self._context.insist(lambda: archive.pack(members, packed))
         return self._put(packed, name)
 

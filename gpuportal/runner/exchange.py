@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .folder import remove_tree
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -37,6 +39,8 @@ class Exchange:
         self.standby = root / "standby"  # the last epoch that no checkpoint holds, stored only on an interruption
         self.export = root / "export"  # the trained model, for model.tar.gz
         self.stopping = root / "stopping"  # exists once the scheduler has told the runner to stop
+        self.site = root / "site"  # on the script's PYTHONPATH
+        self.private = root / "private"  # the supervisor's own
         self._plan = root / "plan.json"
         self._events = root / "events.jsonl"
         self._received = 0
@@ -46,6 +50,12 @@ class Exchange:
         self.standby.mkdir()
         self.export.mkdir()
         self._events.touch()
+
+    def reset(self) -> None:
+        """Forget the standby and the model of the script's last run."""
+        for folder in (self.standby, self.export):
+            remove_tree(folder)
+            folder.mkdir()
 
     def write_plan(self, plan: Plan) -> None:
         self._plan.write_bytes(json.dumps(asdict(plan)).encode())

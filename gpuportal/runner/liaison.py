@@ -66,7 +66,7 @@ class Liaison:
         self._answered.add(request)
 
     def _send(self, name: str, request: str) -> dict[str, Any]:
-        copy = self._context.exchange.root / "reply"
+        copy = self._context.exchange.private / "reply"
         try:
             path = names.inside(self._context.working_folder, name)
             if path is None or not _copy_plain_file(path, copy):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -51,18 +51,25 @@ class Relay:
             if event == "resumed":
                 self.unrestored = None
 
-    def store_standby(self) -> None:
-        """Safe while the script runs: the hook removes a standby only after it has announced what replaces it."""
-        while self._standby:
-            standby = self._standby
-            taken = self._context.outgoing / standby["name"]
-            with contextlib.suppress(OSError):
-                (self._context.exchange.standby / standby["name"]).rename(taken)
-            self.pump()
-            if self._standby is standby:
-                self._standby = None
-                if taken.exists():
-                    self._store(taken, standby)
+    def store_standby(self, script_runs: bool = False) -> None:
+        """A running hook reuses a standby's files, but only after it has announced what replaces them."""
+        standby = self._standby
+        if standby is None:
+            return
+        folder = self._context.exchange.standby / standby["name"]
+        if script_runs:
+            source, folder = folder, self._context.outgoing / folder.name
+            try:
+                shutil.copytree(source, folder)
+                self.pump()
+                is_whole = self._standby is standby
+            except OSError:
+                is_whole = False
+            if not is_whole:
+                shutil.rmtree(folder, ignore_errors=True)
+                return
+        self._standby = None
+        self._store(folder, standby)
 
     def _store(self, folder: Path, fields: dict[str, Any]) -> None:
         self._uploader.add(Staged(folder, fields["epoch"], fields["position"], fields["needs"]))

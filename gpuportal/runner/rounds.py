@@ -8,7 +8,6 @@ from . import checkpoints, origin, own_files
 from .checkpoints import Checkpoint
 from .context import Context
 from .exchange import Plan
-from .folder import remove_tree
 from .own_files import Progress
 from .pruning import Pruner
 from .uploads import Staged, Uploader
@@ -53,11 +52,8 @@ class Rounds:
             context.journal.record("resumed", **chosen[0].event_fields())
 
     def write_plan(self) -> None:
-        """Also clears what the last run of the script left for the supervisor."""
         context = self._context
-        for folder in (context.exchange.standby, context.exchange.export):
-            for path in list(folder.iterdir()):
-                remove_tree(path)
+        context.exchange.reset()
         plan = Plan(
             start=context.number,
             working_folder=str(context.working_folder),

@@ -68,7 +68,7 @@ class Shortage:
         return float("inf")
 
     def _probe(self) -> None:
-        probe = self._context.exchange.root / "probe"
+        probe = self._context.exchange.private / "probe"
         try:
             with probe.open("wb") as target:
                 target.write(os.urandom(PROBE_BYTES))  # zeros would take no room where the disk compresses

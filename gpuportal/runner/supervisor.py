@@ -93,8 +93,9 @@ class Supervisor:
             return None
         return (
             f"The job was interrupted {idle} times in a row before it had stored a checkpoint, so it makes no "
-            "progress. Resume it with more time, a shorter checkpoint interval or a pool that evicts less. A script "
-            "that does not train with Keras's fit must save its own files and exit 85."
+            "progress. Resume it with more time, a shorter checkpoint interval or a pool that evicts less, and "
+            "see that the cluster's disk has room. A script that does not train with Keras's fit must save its own "
+            "files and exit 85."
         )
 
     def _conclude(self, exit_code: int, error: str | None) -> int:

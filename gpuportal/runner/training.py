@@ -26,6 +26,7 @@ USUAL_SETTLE_SECONDS = 0.5
 
 BRIEF_GRACE_SECONDS = 2.0
 SAVING_GRACE_SECONDS = 300.0
+STANDBY_SECONDS = 10.0
 LEFTOVER_GRACE_SECONDS = 30.0
 LEFTOVER_OUTPUT_SECONDS = 0.3
 LOOK_SECONDS, CLOSE_LOOK_SECONDS = 1.0, 0.2
@@ -46,7 +47,7 @@ class Training:
         self._rounds = Rounds(context, workspace, uploader, pruner)
         self._shortage = Shortage(context)
         self._child: Child | None = None  # until its end has been dealt with
-        self._stillness = Stillness(context.working_folder, context.exchange.root / "clock")
+        self._stillness = Stillness(context.working_folder, context.exchange.private / "clock")
         self._environment: dict[str, str] | None = None
         self._runs = 0
 
@@ -89,12 +90,12 @@ class Training:
         context, rounds = self._context, self._rounds
         context.insist(rounds.write_plan)
         environment = self._environment = self._environment or context.insist(
-            lambda: child.environment(context.spec, context.working_folder, context.exchange.root)
+            lambda: child.environment(context.spec, context.working_folder, context.exchange)
         )
         if rounds.origin:
             environment["GPUPORTAL_START_FROM"] = rounds.origin["path"]
         self.relay = Relay(context, self._uploader, rounds.position, rounds.resume, context.continued)
-        self._stillness = Stillness(context.working_folder, context.exchange.root / "clock")
+        self._stillness = Stillness(context.working_folder, context.exchange.private / "clock")
         context.stop.check()
         self._child = Child(context.spec, context.working_folder, environment, context.log)
         self._runs += 1
@@ -146,16 +147,16 @@ class Training:
         began = time.monotonic()
         if not script.is_over():
             script.terminate()
-        is_slow = False
+        next_standby = 0.0
         while not script.is_over():
             self.relay.pump()
             waited = time.monotonic() - began
             if waited > BRIEF_GRACE_SECONDS:
                 if waited > grace or not script.may_be_saving():
                     break
-                if not is_slow and self._context.stop.requested:
-                    self.relay.store_standby()  # the scheduler may not wait as long as the script does
-                is_slow = True
+                if self._context.stop.requested and time.monotonic() >= next_standby:
+                    self.relay.store_standby(script_runs=True)  # the scheduler may not wait as long as the script
+                    next_standby = time.monotonic() + STANDBY_SECONDS
             time.sleep(POLL_SECONDS)
         has_finished = script.is_over() or not script.may_be_saving()
         script.close(0)

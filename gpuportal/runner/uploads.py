@@ -117,7 +117,8 @@ class Uploader:
                 folder.make_folder(incoming)
             # No folder is made twice: if a later start clears this one away, the upload fails and is never partial.
             folder.put_all(staged.folder, [*checkpoints.paths(staged.folder), checkpoints.MANIFEST], incoming)
-            if checkpoint.name in present and checkpoint.name in self._pruner.damaged:
+            # The name of a standby that was stored early may come again, as the end of its fit.
+            if checkpoint.name in present and checkpoint.name in (*self._pruner.damaged, *self.stored):
                 self._pruner.discard(f"checkpoints/{checkpoint.name}")
             folder.rename(incoming, f"checkpoints/{checkpoint.name}")
         except OSError:

@@ -8,7 +8,6 @@ import pytest
 
 from gpuportal.runner import stop
 from tests.runner.counting import COUNTS, counts, held_at
-from tests.runner.harness import wait_for
 
 
 @pytest.mark.parametrize(
@@ -52,6 +51,7 @@ def test_starts_without_progress_end_the_job_and_a_new_submission_counts_afresh(
     assert counts(job.run()) == [2, 3]
 
 
+@pytest.mark.parametrize("either_job", ["shared", pytest.param("chirp", marks=pytest.mark.full)], indirect=True)
 def test_an_older_start_stops_once_a_newer_has_a_result(either_job):
     job = either_job(COUNTS, arguments=["3"])
     older = held_at(job, 2)
@@ -68,6 +68,7 @@ def test_an_older_start_neither_prunes_nor_fails_the_job(make_job, tmp_path):
     assert newer.names("resumed")[0] in job.checkpoints()
 
 
+@pytest.mark.full
 def test_a_script_that_is_killed_with_its_group_has_not_failed(make_job):
     start = held_at(make_job(COUNTS, arguments=["1"]), 1)
     children = psutil.Process(start.process.pid).children()
@@ -78,12 +79,11 @@ def test_a_script_that_is_killed_with_its_group_has_not_failed(make_job):
 
 def test_a_model_that_is_being_stored_outlasts_a_warning(chirp_job):
     job, proxy = chirp_job("open('weights', 'w').write('trained')")
-    start = job.start(cwd=proxy.announce(job.scratch()))
 
     def warn(command, path):
         if command == "open" and path.endswith("model.tar.gz"):
             start.process.terminate()
 
     proxy.fault = warn
-    wait_for(lambda: start.process.poll() is not None, "the runner's end")
+    start = job.start(cwd=proxy.announce(job.scratch()))
     assert start.wait().model_files() == {"weights": b"trained"}

@@ -122,6 +122,7 @@ def test_a_shell_that_ignores_a_full_disk_has_not_succeeded(disk):
     assert start.wait().model_files() == {"weights": bytes(1_000_000)}
 
 
+@pytest.mark.full
 def test_a_scripts_own_failure_stands_once_there_is_room(disk):
     start = disk.job(WAITS.format("", "exit(3)")).start(GO=str(disk.go))
     start.wait_for_log("waiting")
@@ -140,7 +141,7 @@ def test_without_room_for_long_the_start_ends_without_a_result(disk):
     assert (start.wait().status, start.result, start.events()[-1]["cause"]) == (75, None, "room")
 
 
-@pytest.mark.parametrize("code", [NO_SPACE, UNKNOWN], ids=["disk", "quota"])
+@pytest.mark.parametrize("code", [NO_SPACE, pytest.param(UNKNOWN, marks=pytest.mark.full)], ids=["disk", "quota"])
 def test_through_chirp_the_rounds_go_on_and_everything_waits_for_room(chirp_job, code):
     job, proxy = chirp_job(COUNTS, arguments=["4"])
     no_room_for, refused = ["incoming/", "model", "result"], set()
@@ -163,3 +164,20 @@ def test_through_chirp_the_rounds_go_on_and_everything_waits_for_room(chirp_job,
     no_room_for = []
     assert start.wait().model_files()["count"] == b"4"
     assert (counts(start), rounds(job.checkpoints())) == ([1, 2, 3, 4], [3])
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_a_keras_model_that_could_not_be_exported_is_not_lost(disk):
+    training = """import keras, numpy
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(numpy.ones((8, 2)), numpy.ones(8), epochs=2, verbose=0)"""
+    start = disk.job(WAITS.format(training, "")).start(GO=str(disk.go))
+    start.wait_until(lambda: "waiting" in start.log and 2 in start.positions("checkpoint"), "the fit's end")
+    disk.fill()
+    disk.go.touch()
+    start.wait_until(lambda: not start.working_folder.exists(), "the runner to wait for room")
+    disk.free()
+    assert list(start.wait().model_files()) == ["model.keras"]
+    assert (start.positions("epoch"), start.positions("resumed")) == ([1, 2], [2])

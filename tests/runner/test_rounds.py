@@ -24,7 +24,6 @@ SAVES_ON_SIGTERM = """
 
     if not os.path.exists("state"):
         signal.signal(signal.SIGTERM, save)
-        time.sleep(float(sys.argv[2]))
         print("ready")
         signal.pause()
     """
@@ -142,16 +141,16 @@ def test_exiting_85_without_progress_fails(make_job, script):
 @pytest.mark.parametrize(
     ("shell", "stop", "seconds"),
     [
-        (None, "stop_everything", ["2.5", "1.5"]),
-        ("python train.py $@\necho done", "stop", ["0.5", "0"]),
-        ("#!/bin/sh\ntimeout 600 python3 train.py $@\nexit $?", "stop_everything", ["0.5", "0"]),
-        ("trap 'exit 85' TERM\npython train.py $@ &\nwait $!", "stop", ["0.5", "0"]),
+        pytest.param(None, "stop", "2.5", marks=pytest.mark.full),
+        ("python train.py $@\necho done", "stop", "0.3"),
+        ("#!/bin/sh\ntimeout 600 python3 train.py $@\nexit $?", "stop_everything", "0.3"),
+        ("trap 'exit 85' TERM\npython train.py $@ &\nwait $!", "stop", "0.3"),
     ],
     ids=["slowly", "its shell dies", "under timeout", "its shell exits 85 first"],
 )
 def test_a_script_that_saves_on_sigterm_is_waited_for(make_job, shell, stop, seconds):
     options = {"entry": "run.sh", "interpreter": "shell", "files": {"train.py": SAVES_ON_SIGTERM}} if shell else {}
-    job = make_job(shell or SAVES_ON_SIGTERM, arguments=seconds, **options)
+    job = make_job(shell or SAVES_ON_SIGTERM, arguments=[seconds], **options)
     first = job.start()
     first.wait_for_log("ready")
     getattr(first, stop)()
@@ -172,7 +171,7 @@ def test_a_shell_template_that_turns_a_timeout_into_exit_85(make_job):
 
 def looked_at(start, times):
     """Wait for the runner to have looked at the script's open files."""
-    clock, seen = start.working_folder.with_suffix(".runner") / "clock", set()
+    clock, seen = start.working_folder.with_suffix(".runner") / "private/clock", set()
     wait_for(lambda: seen.add(clock.stat().st_mtime_ns) or len(seen) > times, "the runner's looks")
 
 
@@ -181,7 +180,7 @@ def looked_at(start, times):
     [
         ("open('state', 'w').write('round 2')", b"round 2", 2),
         ("state = open('state', 'w'); state.write('rou'); state.flush()", b"round 1", 1),
-        ("pass", b"round 1", 1),
+        pytest.param("pass", b"round 1", 1, marks=pytest.mark.full),
     ],
     ids=["whole", "half written", "only a log"],
 )
@@ -237,6 +236,7 @@ def test_a_round_has_its_own_fit_checkpoints_and_a_warning_stores_the_standby(ma
     assert (second.working_folder / "state").read_text() == "0"
 
 
+@pytest.mark.full
 def test_the_standby_does_not_wait_for_a_script_that_outlives_sigterm(make_job):
     start = make_job(FIT % "lambda *_: None").start()
     start.wait_for_log("ready")
@@ -246,6 +246,7 @@ def test_the_standby_does_not_wait_for_a_script_that_outlives_sigterm(make_job):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_keras_script_repeats_its_fit_in_every_round(make_job):
     script = """
         import keras, numpy, os, sys
