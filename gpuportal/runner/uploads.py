@@ -16,6 +16,7 @@ from .pruning import Pruner
 from .stop import ROOM
 
 TRIES = 3
+SLOW_SECONDS = 2.0
 RETRY_SECONDS = 0.3
 BLOCKING_BACKLOG = 3  # the hook stages no more than this, and then a fit's end waits
 
@@ -40,6 +41,7 @@ class Uploader:
         self._changed = threading.Condition()
         self._is_awaited = False
         self._waits_for_room = True
+        self._is_slow = False
         threading.Thread(target=self._work, daemon=True).start()
 
     def add(self, staged: Staged) -> None:
@@ -75,10 +77,14 @@ class Uploader:
                     self._changed.notify_all()
 
     def _store(self, staged: Staged) -> None:
-        def is_dispensable() -> bool:
-            later = self._waiting[1:]
-            return not self._waits_for_room or any(staged.folder.name not in other.needs for other in later)
+        def is_overtaken() -> bool:
+            return any(staged.folder.name not in later.needs for later in self._waiting[1:])
 
+        def is_dispensable() -> bool:
+            return not self._waits_for_room or is_overtaken()
+
+        if self._is_slow and self._context.stop.requested and is_overtaken():
+            return  # the time that is left goes to the newest
         failures = 0
         while True:
             try:
@@ -125,5 +131,7 @@ class Uploader:
             with contextlib.suppress(OSError):
                 folder.remove(incoming)  # or it would take the room that the log needs
             raise
-        self._context.stop.allow(time.monotonic() - began)
+        seconds = time.monotonic() - began
+        self._context.stop.allow(seconds)
+        self._is_slow = seconds > SLOW_SECONDS
         return checkpoint

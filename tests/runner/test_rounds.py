@@ -3,10 +3,12 @@
 import json
 import signal
 import sys
+import threading
+import time
 
 import pytest
 
-from gpuportal.runner import own_files
+from gpuportal.runner import own_files, uploads
 from gpuportal.runner.workspace import Workspace
 from tests.runner.counting import COUNTS, counts, held_at
 from tests.runner.harness import wait_for
@@ -243,6 +245,27 @@ def test_the_standby_does_not_wait_for_a_script_that_outlives_sigterm(make_job):
     start.process.terminate()
     start.wait_until(lambda: 5 in start.positions("checkpoint"), "the standby")
     assert start.process.poll() is None
+
+
+@pytest.mark.full
+def test_after_a_warning_slow_uploads_skip_to_the_newest(chirp_job):
+    backlog = "\n    [send('staged', 'staging', position) for position in (6, 7)]"
+    script = (FIT % "signal.SIG_DFL").replace('    print("ready")', backlog + '\n    print("ready")')
+    job, proxy = chirp_job(script.replace('if plan["round"] == 0: sys.exit(85)', ""))
+    warned = threading.Event()
+
+    def dawdle(command, path):
+        if command == "rename" and path == "incoming/000002-0001":
+            warned.wait(60)
+            time.sleep(uploads.SLOW_SECONDS)
+
+    proxy.fault = dawdle
+    start = job.start(cwd=proxy.announce(job.scratch()))
+    start.wait_for_log("ready")
+    start.process.terminate()
+    wait_for((start.working_folder.with_suffix(".runner") / "stopping").exists, "the runner to hear")
+    warned.set()
+    assert start.wait().positions("checkpoint") == [2, 7]
 
 
 @pytest.mark.slow
