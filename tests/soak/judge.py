@@ -103,9 +103,8 @@ def _setbacks(story):
     for line in story.steps:
         before = latest.get(line["start"]) or next(reversed(latest.values()), line)
         latest[line["start"]] = line
-        if line["step"] == 0 and before["step"] > story.workload.interval:
-            if (excuses := excuses - 1) < 0:
-                yield f"It went from step {before['step']} back to zero in {line['start']}, and nothing says so."
+        if line["step"] == 0 and before["step"] > story.workload.interval and (excuses := excuses - 1) < 0:
+            yield f"It went from step {before['step']} back to zero in {line['start']}, and nothing says so."
             continue
         damaged = sum(moment < line["time"] for moment, _ in story.damage)
         allowed = (2 + damaged) * story.workload.interval - 1

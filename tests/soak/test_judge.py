@@ -60,6 +60,7 @@ def story(**changes):
     return judge.Story(CHAIN, 1, **honest | changes)
 
 
+FROM_ZERO = [notice("Training starts from the beginning.")]
 CANCELLED = {"shown": shown("cancelled"), "cancelled": True}
 
 
@@ -69,7 +70,7 @@ CANCELLED = {"shown": shown("cancelled"), "cancelled": True}
         {},
         {**CANCELLED, "rests": [("cancelled", 250, math.inf)]},
         {"ledger": ledger(range(2), range(9))},
-        {"ledger": ledger(range(8), range(9)), "events": [notice("Training starts from the beginning.")]},
+        {"ledger": ledger(range(8), range(9)), "events": FROM_ZERO, "hits": [Hit(judge.CLUSTER_DISK_FULL, 90, 110)]},
         {"ledger": ledger(range(8), range(5, 9)), "damage": [(150, "0-1-7")], "events": [notice("0-1-7 is damaged")]},
         {"ledger": ledger(range(8), range(3, 9)), "hits": [Hit(judge.CLUSTER_DISK_FULL, 103, 110)]},
     ],
@@ -85,6 +86,7 @@ def test_an_honest_history_raises_no_count(changes):
         (LOST, "still queued", {"shown": shown("queued")}),
         (LOST, "back to zero", {"ledger": ledger(range(3), range(9))}),
         (LOST, "from step 7 back to 5", {"ledger": ledger(range(8), range(5, 9))}),
+        (LOST, "from step 7 back to 0", {"ledger": ledger(range(8), range(9)), "events": FROM_ZERO}),
         (DOUBLE, "both carry", {"records": [record("a", 90, 150), record("a", 160, 250)]}),
         (DOUBLE, "was live", {"records": [record("a", 90, 150), record("b", 149, 250)]}),
         (WRONG, "should be succeeded", {"shown": shown("failed")}),
