@@ -85,7 +85,8 @@ class Crowd:
         """Spread the jobs over the faults, of which the fraction `progress` is done."""
         due = self._width + (self._count - self._width) * min(1, progress / 0.85)
         fewest = min(len(self.active(scheduler)) for scheduler in SCHEDULERS)
-        if len(self.jobs) < due or (progress < 1 and fewest < max(1, self._width // 3)):
+        in_play = sum(bool(job.story.hits) or not job.retired for job in self.jobs)
+        if in_play < due or (progress < 1 and fewest < max(1, self._width // 3)):
             with self.new_job() as job:
                 job.submit()
         if len(self.active()) > self._width:
@@ -98,6 +99,9 @@ class Crowd:
 
     def all_submitted(self):
         return len(self.jobs) >= self._count
+
+    def enough_hit(self):
+        return sum(bool(job.story.hits) for job in self.jobs) >= self._count
 
     def all_ended(self):
         return all(job.story.first_end for job in self.jobs)

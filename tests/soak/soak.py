@@ -57,6 +57,8 @@ class Soak:
             self._striking = {thread: kind for thread, kind in self._striking.items() if thread.is_alive()}
             if time.time() - (self.hits[-1].ended if self.hits else self.began) > STALL_SECONDS:
                 self.errors.append(f"No fault took effect for {STALL_SECONDS} s.")
+            if not self._pending and len(self._striking) < 2 and self._jobs_are_unhit():
+                self._pending.append((next(self._order), 1))
             if self.errors or not (self._pending or self._striking):
                 return
             busy = {kind.lane for kind in self._striking.values()} - {None}
@@ -67,6 +69,9 @@ class Soak:
                 self._striking[self._spawn(self._strike, *ready, chance)] = ready[0]
                 time.sleep(GAP_SECONDS - 0.2)
             time.sleep(0.2)
+
+    def _jobs_are_unhit(self):
+        return not self.crowd.enough_hit() and not all(kind.wide for kind in self.options.kinds)
 
     def _strike(self, kind, tries, chance):
         began = time.time()

@@ -37,7 +37,7 @@ def soak(folder, *options):
 def test_a_short_soak_loses_nothing(tmp_path):
     figures = soak(tmp_path, "--jobs=8", f"--faults={len(SAMPLE)}", f"--kinds={','.join(SAMPLE)}")
     assert [kind for kind in SAMPLE if not figures[kind]] == []
-    assert figures["jobs"] >= 8
+    assert figures["jobs hit by an aimed fault"] >= 8
 
 
 @pytest.mark.full
@@ -45,4 +45,4 @@ def test_a_short_soak_loses_nothing(tmp_path):
 def test_the_whole_soak_loses_nothing(tmp_path):
     figures = soak(tmp_path)
     assert figures["all"] >= 200
-    assert figures["jobs hit"] >= 40
+    assert figures["jobs hit by an aimed fault"] >= 40
