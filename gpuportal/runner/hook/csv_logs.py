@@ -11,10 +11,13 @@ def silence_headers(callbacks: list[Any]) -> list[Any]:
     """A CSVLogger found its file empty as the fit began, and would add a second header. Return those silenced."""
     silenced = []
     for callback in callbacks:
-        if getattr(callback, "append_header", False) and hasattr(callback, "csv_file"):
+        if hasattr(callback, "append_header") and hasattr(callback, "csv_file"):
             path = Path(callback.filename)
             if path.is_file() and path.stat().st_size:
                 callback.append_header = False
+                # Keras 2 opens the file only at its first row, and would empty it then.
+                callback.csv_file.close()
+                callback.csv_file = path.open("a", newline="")
                 silenced.append(callback)
     return silenced
 
@@ -32,7 +35,3 @@ def match_columns(loggers: list[Any]) -> None:
             file.seek(0)
             csv.writer(file, delimiter=logger.sep).writerows([columns, *rows, last])
             file.truncate()
-        # Keras may have opened it as a GFile, which cannot seek while it writes.
-        logger.csv_file.close()
-        logger.csv_file = Path(logger.filename).open("a", newline="")  # noqa: SIM115
-        logger.writer = None

@@ -84,17 +84,18 @@ def _load_file(model: Any, path: Path) -> None:
     current = [tuple(each.shape) for each in model.weights]
     surplus = collections.Counter(saved.values()) - collections.Counter(current)
     lacking = collections.Counter(current) - collections.Counter(saved.values())
-    extra = [f"{name} of shape {shape}" for name, shape in saved.items() if shape in surplus and "layers/" in name]
+    extra = [(name, shape) for name, shape in saved.items() if shape in surplus and "layers/" in name]
     try:
         _load_weights_alone(model, path)
     except (ValueError, KeyError) as error:
         name = next((name for name, shape in needed.items() if shape in lacking), None)
         if name is None:
             raise Misfit(f"its layers are arranged in another way ({' '.join(str(error).split())[:200]})") from error
-        instead = f", but has {extra[0]}" if extra else ""
+        alike = [f", but has {other} of shape {shape}" for other, shape in extra if len(shape) == len(needed[name])]
+        instead = alike[0] if alike else ""
         raise Misfit(f"it has nothing for {name} of shape {needed[name]}{instead}") from error
     if extra:  # which Keras would pass over in silence
-        raise Misfit(f"the model has no place for its {extra[0]}")
+        raise Misfit(f"the model has no place for its {extra[0][0]} of shape {extra[0][1]}")
 
 
 def _load_weights_alone(model: Any, path: Path) -> None:

@@ -51,7 +51,7 @@ class Standbys:
         if before and not before.is_linked:
             with contextlib.suppress(FileNotFoundError):  # the supervisor has taken it, as the script is slow to end
                 before.folder.rename(self._spare)
-                for name in (record.WEIGHTS, record.STATE):
+                for name in (record.WEIGHTS, record.STATE, record.RECORD):
                     (self._spare / name).unlink()
                 self._spare_contents = before.contents
         for folder in self._exchange.standby.iterdir():
