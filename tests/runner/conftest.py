@@ -32,7 +32,7 @@ def chirp_job(make_job):
         proxy.close()
 
 
-@pytest.fixture(params=["shared", "chirp"])
+@pytest.fixture(params=[pytest.param("shared", marks=pytest.mark.full), "chirp"])
 def either_job(request, make_job, chirp_job):
     """Jobs whose starts work in the job folder, and then jobs whose starts each get a scratch folder."""
 

@@ -51,7 +51,6 @@ def test_starts_without_progress_end_the_job_and_a_new_submission_counts_afresh(
     assert counts(job.run()) == [2, 3]
 
 
-@pytest.mark.parametrize("either_job", ["shared", pytest.param("chirp", marks=pytest.mark.full)], indirect=True)
 def test_an_older_start_stops_once_a_newer_has_a_result(either_job):
     job = either_job(COUNTS, arguments=["3"])
     older = held_at(job, 2)

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from gpuportal.runner import checkpoints
 from tests.runner.counting import COUNTS, held_at, rounds
 from tests.runner.harness import wait_for
@@ -46,6 +48,7 @@ def test_what_killed_starts_left_is_cleared_but_not_the_scripts_files(make_job):
     assert [name for name in left + spared if (job.folder / name).parent.exists()] == spared
 
 
+@pytest.mark.full
 def test_htcondors_copies_leave_the_node(chirp_job):
     job, proxy = chirp_job(COUNTS, arguments=["9"])
     held_at(job, 3, cwd=proxy.announce(job.scratch())).stop()

@@ -133,7 +133,9 @@ def test_a_corrected_upload_wins_over_the_scripts_version(make_job):
     assert second.notices[0].startswith("data, config, later: the new upload is used")
 
 
-@pytest.mark.parametrize("script", ["exit(85)", "open('same', 'w').write('same'); exit(85)"])
+@pytest.mark.parametrize(
+    "script", [pytest.param("exit(85)", marks=pytest.mark.full), "open('same', 'w').write('same'); exit(85)"]
+)
 def test_exiting_85_without_progress_fails(make_job, script):
     start = make_job(script).run()
     assert (start.status, start.result["exit_code"]) == (1, 85)
@@ -160,6 +162,7 @@ def test_a_script_that_saves_on_sigterm_is_waited_for(make_job, shell, stop, sec
     assert job.run().model_files() == {"state": b"first half\nsecond half\n"}
 
 
+@pytest.mark.full
 def test_a_shell_template_that_turns_a_timeout_into_exit_85(make_job):
     shell = """\
         #!/bin/bash
