@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from clusters.leases import Lease, LeaseLost
 from clusters.models import Account
-from gpuportal.schedulers.errors import ClusterError, LoginRefused
+from gpuportal.schedulers.errors import ClusterError, LoginRefused, NoRoom
 from jobs import hints
 from jobs.models import Job, Submission
 from workers import browsing, control, delivery, following, housekeeping, sampling, statuses, submitting, transfers
@@ -171,6 +171,8 @@ class AccountLoop(threading.Thread):
         except LoginRefused as error:  # sites lock an account that keeps trying
             self._problems["login"] = str(error)
             self._rest_until = time.monotonic() + settings.LOGIN_RETRY_SECONDS
+        except NoRoom as error:
+            self._problems[name] = f"{str(error).rstrip('.')}. {Account.FULL}"
         except ClusterError as error:
             self._problems[name] = str(error)
         else:

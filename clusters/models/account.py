@@ -8,6 +8,8 @@ from clusters.models.cluster import Cluster
 class Account(models.Model):
     """A login on a cluster. One worker at a time leases it and holds its only connection."""
 
+    FULL = "Jobs wait until there is room."  # ends a `problem` that is a full disk or quota
+
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="accounts")
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -42,3 +44,7 @@ class Account(models.Model):
 
     def __str__(self) -> str:
         return f"{self.username or 'local'} on {self.cluster}"
+
+    @property
+    def is_full(self) -> bool:
+        return self.problem.endswith(self.FULL)

@@ -6,6 +6,7 @@ import pytest
 from clusters import leases
 from clusters.models import Account, Cluster
 from gpuportal.practice.processes import wait_until
+from gpuportal.schedulers.errors import NoRoom
 from jobs.models import Job
 from portal.server import practice as rows
 from tests.stack.harness import free_port
@@ -46,6 +47,19 @@ def test_a_cluster_out_of_reach_is_shown_and_costs_no_job(loop, practice, alice,
     assert bool(loop._rest_until) == (fault != "port")  # a refused login is not repeated
 
     rows.register(practice.access)
+    wait_until(lambda: Job.objects.get().state == "syncing" and not problem(), 60, "the job to run")
+
+
+def test_a_full_disk_on_the_cluster_is_shown_and_only_delays_a_job(loop, alice, monkeypatch):
+    def full(*_):
+        raise NoRoom("tar: Disk quota exceeded")
+
+    job = alice.submit(cluster="practice-slurm", gpus=0)
+    with monkeypatch.context() as patch:
+        patch.setattr("gpuportal.schedulers.base.Scheduler.stage", full)
+        loop.start()
+        wait_until(problem, 30, "the problem to show")
+        assert "quota on practice-slurm is full" in alice.page(job.get_absolute_url())
     wait_until(lambda: Job.objects.get().state == "syncing" and not problem(), 60, "the job to run")
 
 
