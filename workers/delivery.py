@@ -94,7 +94,7 @@ def _carry_checkpoints(link: Link, submission: Submission) -> bool:
         awaited = [row for row in needed if not row.is_ready and row.folder_name not in present]
         checkpoints.want(awaited)
         if needed:
-            job.reason = f"{'Fetching' if awaited else 'Sending'} its {needed[-1].title.lower()}."
+            job.reason = f"{'Fetching' if awaited else 'Sending'} its {needed[-1].phrase}."
         else:
             record(job, Event.Kind.NOTICE, "None of its checkpoints is whole, so training starts from the beginning.")
     if awaited:
@@ -115,7 +115,7 @@ def _send_checkpoint(link: Link, submission: Submission, checkpoint: Artifact) -
     with link.changing(submission) as job:
         job.artifacts.filter(pk=checkpoint.pk).update(submission=submission, marked=False)
         if mended:
-            text = f"{checkpoint.title} was damaged on the cluster, and the portal's copy has replaced it."
+            text = f"The {checkpoint.phrase} was damaged on the cluster, and the portal's copy has replaced it."
             record(job, Event.Kind.NOTICE, text)
 
 

@@ -44,8 +44,7 @@ def resolve(user: AbstractBaseUser, text: str) -> Origin:
     needed = checkpoints.chain(artifact)
     if not needed or any(not row.is_ready for row in needed):
         raise ValidationError(f"“{artifact.name}” is not here yet. Pin it on job {job.pk}'s page to have it fetched.")
-    what = "model" if artifact.name == endings.MODEL else artifact.title.lower()
-    return Origin(f"{job.pk}/{artifact.name}", f"job {job.pk}'s {what}", {row.name: row for row in needed})
+    return Origin(f"{job.pk}/{artifact.name}", f"job {job.pk}'s {artifact.phrase}", {row.name: row for row in needed})
 
 
 def _artifact(job: Job, name: str) -> Artifact:

@@ -113,8 +113,17 @@ class Artifact(models.Model):
     def title(self) -> str:
         if self.kind != self.Kind.CHECKPOINT:
             return self.path or self.name
-        epoch = f"epoch {self.epoch}" if self.epoch is not None else ""
-        return ", ".join(filter(None, ["Checkpoint", epoch, f"round {self.round}" if self.round else ""]))
+        return f"Checkpoint, {self._moment}"
+
+    @property
+    def phrase(self) -> str:
+        """For the middle of a sentence."""
+        return f"checkpoint of {self._moment}" if self.kind == self.Kind.CHECKPOINT else self.kind
+
+    @property
+    def _moment(self) -> str:
+        counts = {"epoch": self.epoch, "round": self.round or None}
+        return ", ".join(f"{name} {count}" for name, count in counts.items() if count is not None) or "no known epoch"
 
     @property
     def staging(self) -> Path:

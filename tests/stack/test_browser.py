@@ -94,8 +94,8 @@ print("loss", model.evaluate(x, y, verbose=0), "after", int(model.optimizer.iter
     press(page, "Submit job")
     expect(page.locator("#status")).to_contain_text("Epoch 4 of 7", **TRAINING)
     press(page, "Pause")
-    expect(page.locator("#status")).to_contain_text("Paused, with its checkpoint, epoch 3 here", **TRAINING)
-    press(page, "Pin checkpoint, epoch 3")
+    expect(page.locator("#status")).to_contain_text("Paused, with its checkpoint of epoch 3 here", **TRAINING)
+    press(page, "Pin checkpoint of epoch 3")
     expect(page.get_by_role("button", name="Unpin")).to_be_visible()
 
     page.get_by_role("link", name="Resume").click()
@@ -107,7 +107,7 @@ print("loss", model.evaluate(x, y, verbose=0), "after", int(model.optimizer.iter
     expect(heading).to_contain_text("failed", **TRAINING)
 
     page.get_by_role("link", name="Resume").click()
-    expect(page.locator("main")).to_contain_text(re.compile("a typo.*checkpoint, epoch 5", re.DOTALL))
+    expect(page.locator("main")).to_contain_text(re.compile("a typo.*checkpoint of epoch 5", re.DOTALL))
     choose(page, "Script", "train.py", script.replace("callbacks=[Trouble()], ", ""))
     press(page, "Resume job")
     expect(heading).to_contain_text("succeeded", **TRAINING)

@@ -139,7 +139,7 @@ def test_a_held_job_moves_with_a_checkpoint_that_was_not_here(run):
     run.hear(Status(Phase.HELD, Cause.MEMORY))
     run.post("resume", cluster="practice-htcondor")
     run.leave()
-    assert (run.submit().state, run.job.reason) == ("submitting", "Fetching its checkpoint, epoch 2.")
+    assert (run.submit().state, run.job.reason) == ("submitting", "Fetching its checkpoint of epoch 2.")
     run.sync()
     assert run.submit().state == "queued"
     assert names(run.folder / "checkpoints") == ["000002-0001"]
