@@ -131,10 +131,12 @@ def switch_chirp(crowd, chance, on):
 
 def reach_time_limit(crowd, chance):
     """A new job with one minute, kept from other faults until a start has run out of time."""
-    with crowd.new_job(chance.choice(SCHEDULERS), minutes=1) as job:
+    # Without chirp, HTCondor's clock starts again at each checkpoint.
+    with crowd.new_job(chance.choice(SCHEDULERS) if crowd.rig.chirp else "slurm", minutes=1) as job:
         job.submit()
 
         def ran_out():
+            need((job.last_step() or {}).get("chirp", True), "chirp was switched off")
             for journal in crowd.rig.cluster_disk.path.glob(f"{job.story.id}-*/starts/*/journal-0.jsonl"):
                 with contextlib.suppress(OSError):
                     if b'"cause":"time"' in journal.read_bytes().replace(b" ", b""):
@@ -212,6 +214,7 @@ def damage_checkpoint(crowd, chance, truncate):
             else:
                 send(_below(running.keeper), signal.SIGKILL)
                 crowd.rig.sh(f"scontrol requeue Incomplete {job_id}")
+            running.ends()
         finally:
             send([running.script], signal.SIGCONT)
         resumed = need(job.next_start(running), "it did not start again")

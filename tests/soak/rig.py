@@ -73,6 +73,7 @@ class Rig:
         disks.unmount(self.portal.home)
 
     def configure_chirp(self, on):
+        self.chirp = on
         draft = self.data / "htcondor" / "extra.new"
         draft.write_text(_HTCONDOR.format(on))
         draft.replace(draft.with_suffix(".conf"))
