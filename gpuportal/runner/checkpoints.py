@@ -15,6 +15,7 @@ from .folder import remove_tree
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+FIT_OUTPUTS = "outputs.tar"
 _NAME = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9]+))?")
 KERAS, FILES = "keras", "files"
 GARBLED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)  # what using damaged JSON can raise

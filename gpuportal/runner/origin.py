@@ -15,8 +15,6 @@ from .folder import remove_tree
 from .spec import Origin
 from .workspace import Workspace
 
-FIT_OUTPUTS = "outputs.tar"
-
 
 def unpack(origin: Origin, here: Path, workspace: Workspace) -> dict[str, str]:
     """Return the plan's `origin`. Raise ValueError if the artifact is damaged."""
@@ -39,8 +37,8 @@ def _unpack_checkpoint(checkpoint: Path, workspace: Workspace) -> None:
         raise ValueError(fault)
     if checkpoints.Checkpoint.read(checkpoint).kind == checkpoints.FILES:
         own_files.restore(checkpoint, workspace, is_foreign=True)
-    elif (checkpoint / FIT_OUTPUTS).exists():
-        _extract(checkpoint / FIT_OUTPUTS, workspace)
+    elif (checkpoint / checkpoints.FIT_OUTPUTS).exists():
+        _extract(checkpoint / checkpoints.FIT_OUTPUTS, workspace)
 
 
 def _extract(source: Path, workspace: Workspace) -> None:

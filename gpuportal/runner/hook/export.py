@@ -12,7 +12,7 @@ from ..exchange import Exchange, Plan
 from . import portable
 from .report import Reporter
 
-MODEL = "model.keras"
+MODEL = archive.KERAS_MODEL
 LAST_MODEL = "model.last.keras"
 WEIGHTS = "model.weights.h5"
 

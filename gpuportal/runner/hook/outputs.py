@@ -16,12 +16,12 @@ from . import packing
 from .report import Reporter
 from .writers import Writers
 
-ARCHIVE = "outputs.tar"
+ARCHIVE = checkpoints.FIT_OUTPUTS
 LEAST_ROOM_BYTES = 256_000_000
 MOST_FILES = 2000
-# The script writes again whatever it wrote before the fit, such as a downloaded data set. Small files are kept even
-# so, since their names may hold the time.
-EARLIER_FILE_BYTES = 1_000_000
+# The script writes again whatever it wrote before the fit, such as a downloaded data set. A little of it is kept even
+# so: its names may hold the time, and a job that starts from the checkpoint may want its labels or settings.
+EARLIER_BYTES, MOST_EARLIER_FILES = 1_000_000, 100
 
 
 class Workspace:
@@ -48,6 +48,20 @@ def uploads_folder(plan: Plan) -> Path:
     return Path(plan.working_folder).parents[1] / "inputs"
 
 
+def _small_ones(sizes: dict[str, int]) -> list[str]:
+    """A top folder's files go together, or a job that starts from them could take part of a data set for the whole."""
+    groups: dict[str, list[str]] = {}
+    for name in sizes:
+        groups.setdefault(name.partition("/")[0], []).append(name)
+    kept: list[str] = []
+    room = EARLIER_BYTES
+    for size, names in sorted((sum(sizes[name] for name in names), names) for names in groups.values()):
+        if size <= room and len(kept) + len(names) <= MOST_EARLIER_FILES:
+            kept += names
+            room -= size
+    return kept
+
+
 class Outputs:
     """The files of one fit call."""
 
@@ -63,11 +77,8 @@ class Outputs:
         entries = workdir.entries(self.folder)
         now = {name: [each.st_size, each.st_mtime_ns] for name, each in entries.items() if stat.S_ISREG(each.st_mode)}
         fresh = workdir.changed(now, self._before)
-        earlier = [
-            name
-            for name, (size, _) in workdir.changed(now, self._workspace.inputs).items()
-            if name not in fresh and size <= EARLIER_FILE_BYTES
-        ]
+        written = workdir.changed(now, self._workspace.inputs)
+        earlier = _small_ones({name: size for name, (size, _) in written.items() if name not in fresh})
         limit = room = max(LEAST_ROOM_BYTES, 2 * state_bytes)
         kept: workdir.Listing = {}
         for name in sorted(fresh, key=lambda name: -now[name][1]) + earlier:

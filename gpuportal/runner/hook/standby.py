@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 import time
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..exchange import Exchange
+from ..folder import link_or_copy
 from . import packing, record
 from .record import Mark
 from .snapshot import Arrays, FitState
@@ -66,7 +66,4 @@ class Standbys:
         """Not a rename: the script may be killed before it can say where the standby has gone."""
         standby.is_linked = True
         for path in standby.folder.iterdir():
-            try:
-                os.link(path, target / path.name)
-            except OSError:
-                shutil.copyfile(path, target / path.name)
+            link_or_copy(path, target / path.name)
