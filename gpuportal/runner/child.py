@@ -22,9 +22,9 @@ from . import family
 from .exchange import Exchange
 from .exits import CHECKPOINTED, TERMINATED
 from .spec import Spec
+from .stop import POLL_SECONDS
 from .streams import Stream
 
-POLL_SECONDS = 0.05
 DYING_SECONDS = 1.0
 TAIL_BYTES = 16384
 
@@ -147,18 +147,24 @@ def _command(spec: Spec, working_folder: Path) -> list[str]:
     if spec.interpreter != "shell":
         # Python gives these three a meaning even after `--`.
         return [sys.executable, "--", f"./{spec.entry}" if spec.entry in ("-", "-c", "-m") else spec.entry]
-    # Read here and not by the kernel, since an upload has no execute bit.
+    # Read here and not by the kernel, since the disk may forbid running files.
     with (working_folder / spec.entry).open("rb") as script:
         first = script.readline(4096)
     interpreter = first[2:].strip().split(None, 1) if first.startswith(b"#!") else []
     return [*map(os.fsdecode, interpreter or [b"bash"]), f"./{spec.entry}"]
 
 
-def _python_commands(folder: Path) -> Path:
+def _python_commands(folder: Path, site: Path) -> Path:
     """Scripts and not links, because Python finds its virtual environment by the path that it was called by."""
     folder.mkdir(exist_ok=True)
+    # The shell script may have replaced PYTHONPATH. The seed is gone in what a followed Python starts.
+    command = (
+        "#!/bin/sh\n"
+        f'[ -z "$GPUPORTAL_SEED" ] || export PYTHONPATH={shlex.quote(str(site))}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+        f'exec {shlex.quote(sys.executable)} "$@"\n'
+    )
     for name in ("python", "python3"):
-        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'))
+        (folder / name).write_bytes(os.fsencode(command))
         (folder / name).chmod(0o755)
     return folder
 
@@ -178,10 +184,9 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
         PYTHONUNBUFFERED="1",
         MPLBACKEND="Agg",
         PWD=str(working_folder),
-        GPUPORTAL_SEED=str(spec.seed),
     )
     if spec.interpreter == "shell":
-        commands = _python_commands(exchange.private / "bin")
+        commands = _python_commands(exchange.private / "bin", site)
         variables["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
     # Otherwise `list(set(labels))` would number the classes differently after a resume.
     variables.setdefault("PYTHONHASHSEED", str(spec.seed))

@@ -30,6 +30,7 @@ class Plan:
     base: list[str] = field(default_factory=list)  # this round's checkpoint of the script's files: first in `needs`
     code: str = ""
     origin: dict[str, str] | None = None  # kind, label and path
+    restarts: bool = False  # each checkpoint restarts the script, as chirp is off
 
 
 class Exchange:

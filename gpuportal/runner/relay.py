@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,17 @@ SLOW_UPLOAD_BYTES_PER_SECOND = 20e6
 class Relay:
     """What one run of the script has reported."""
 
-    def __init__(self, context: Context, uploader: Uploader, position: int, resume: list[Path], is_quiet: bool) -> None:
+    def __init__(self, context: Context, uploader: Uploader, position: int, resume: list[Path]) -> None:
         self.position = position
         self.unrestored = resume[-1].name if resume else None
         self.has_fit_checkpoint = bool(resume)
         self.has_model = False
-        self.model_is_due = False
+        self.model_is_due = False  # a Python that has called fit has not run its exit handlers
+        self.fit_ended: float | None = None  # when, unless another has begun to train since
         self.error: str | None = None
         self.last_notice = ""
         self._context = context
         self._uploader = uploader
-        self._is_quiet = is_quiet  # about resuming, which the same start does after every checkpoint without chirp
         self._standby: dict[str, Any] | None = None
 
     def pump(self) -> None:
@@ -36,6 +37,7 @@ class Relay:
                 self.position = max(self.position, fields["position"])
             if event == "staged":
                 self.has_fit_checkpoint, self._standby = True, None
+                self.fit_ended = time.monotonic() if fields.get("finished") else None
                 self._store(self._context.exchange.staging / fields["name"], fields)
             elif event == "standby":
                 self.has_fit_checkpoint, self._standby = True, fields
@@ -44,12 +46,18 @@ class Relay:
                 self.error = fields["text"]
             elif event == "export":
                 self.has_model, self.model_is_due = True, fields["due"]
-            elif not (event == "resumed" and self._is_quiet):
+            elif not self._is_repetition(event, fields):
                 self._context.journal.record(event, **fields)
             if event == "notice":
                 self.last_notice = fields["text"]
-            if event == "resumed":
+            elif event == "resumed":
                 self.unrestored = None
+            elif event == "progress":
+                self.fit_ended = None
+
+    def is_in_fit(self) -> bool:
+        """Whether a fit that has saved an epoch still runs, or was killed."""
+        return self.has_fit_checkpoint and self.model_is_due and self.fit_ended is None
 
     def store_standby(self, script_runs: bool = False) -> None:
         """A running hook reuses a standby's files, but only after it has announced what replaces them."""
@@ -70,6 +78,16 @@ class Relay:
                 return
         self._standby = None
         self._store(folder, standby)
+
+    def _is_repetition(self, event: str, fields: dict[str, Any]) -> bool:
+        """Without chirp, the same start resumes after every checkpoint, and the script's notices all come again."""
+        context = self._context
+        if not context.continued or event != "notice":
+            return context.continued and event == "resumed"
+        try:
+            return context.journal.has_stored(fields["text"])
+        except OSError:
+            return False
 
     def _store(self, folder: Path, fields: dict[str, Any]) -> None:
         self._uploader.add(Staged(folder, fields["epoch"], fields["position"], fields["needs"]))

@@ -29,7 +29,12 @@ class Rounds:
         self._uploader = uploader
         self._pruner = pruner
 
-    def restore(self, is_quiet: bool) -> None:
+    @property
+    def seed(self) -> int:
+        """The same in every start. Another in each round, or a random search would try the same point in all."""
+        return (self._context.spec.seed + 0x85EBCA6B * self.number) % 2**32
+
+    def restore(self) -> None:
         """Make the working folder afresh, for the newest sound checkpoint."""
         context = self._context
         chain = self._choose()
@@ -42,7 +47,7 @@ class Rounds:
         progress = Progress.read(base) if base else Progress()
         self.progress = progress if context.continued else Progress(progress.digest)
         self._pruner.begin([path.name for path in chain])
-        if is_quiet:
+        if context.continued:
             return
         if corrected:
             context.journal.notice(
@@ -66,6 +71,7 @@ class Rounds:
             base=self._base,
             code=context.spec.code,
             origin=self.origin,
+            restarts=not context.folder.durable,
         )
         context.exchange.write_plan(plan)
 

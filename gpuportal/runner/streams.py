@@ -95,3 +95,6 @@ class Journal(Stream):
 
     def notice(self, text: str) -> None:
         self.record("notice", text=text)
+
+    def has_stored(self, notice: str) -> bool:
+        return f'"text": {json.dumps(notice)}'.encode() in self._folder.read(self._name)

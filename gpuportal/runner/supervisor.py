@@ -119,7 +119,7 @@ class Supervisor:
 
     def _save_sandbox(self) -> int:
         context = self._context
-        self._training.interrupt()
+        self._training.abandon()
         context.stop.during(self._pruner.finish)
         with contextlib.suppress(OSError):
             self._lister.finish()

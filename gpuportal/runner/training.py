@@ -31,6 +31,7 @@ LEFTOVER_GRACE_SECONDS = 30.0
 LEFTOVER_OUTPUT_SECONDS = 0.3
 LOOK_SECONDS, CLOSE_LOOK_SECONDS = 1.0, 0.2
 MOST_IDLE_ROUNDS = 3
+AFTER_FIT_SECONDS = 300.0
 
 
 class SaveSandbox(Exception):
@@ -39,7 +40,7 @@ class SaveSandbox(Exception):
 
 class Training:
     def __init__(self, context: Context, workspace: Workspace, uploader: Uploader, pruner: Pruner) -> None:
-        self.relay = Relay(context, uploader, 0, [], False)
+        self.relay = Relay(context, uploader, 0, [])
         self.ended = 0.0  # when the script did
         self._context = context
         self._workspace = workspace
@@ -47,19 +48,19 @@ class Training:
         self._rounds = Rounds(context, workspace, uploader, pruner)
         self._shortage = Shortage(context)
         self._child: Child | None = None  # until its end has been dealt with
-        self._stillness = Stillness(context.working_folder, context.exchange.private / "clock")
+        self._stillness = Stillness(workspace, context.exchange.private / "clock")
         self._environment: dict[str, str] | None = None
         self._runs = 0
 
     def run(self) -> int:
         """Return the script's last exit code. `relay.error` may fail the job even so."""
-        context, stop = self._context, self._context.stop
+        stop = self._context.stop
         is_fresh = True
         while True:
             stop.minds_time = True
             try:
                 if is_fresh:
-                    stop.during(lambda: self._rounds.restore(context.continued))
+                    stop.during(self._rounds.restore)
                 script = self._launch()
             except (OSError, ValueError) as error:
                 self.relay.error = f"The script could not be started: {error}"
@@ -86,6 +87,15 @@ class Training:
                 self.relay.store_standby()
         self._uploader.finish()
 
+    def abandon(self) -> None:
+        """Kill the script for a restart. It would answer SIGTERM as an eviction, by an exit 85 that ends its fit."""
+        script, self._child = self._child, None
+        if script:
+            script.close(0)
+            self.relay.pump()
+            self.relay.store_standby()
+        self._uploader.finish()
+
     def _launch(self) -> Child:
         context, rounds = self._context, self._rounds
         context.insist(rounds.write_plan)
@@ -94,8 +104,10 @@ class Training:
         )
         if rounds.origin:
             environment["GPUPORTAL_START_FROM"] = rounds.origin["path"]
-        self.relay = Relay(context, self._uploader, rounds.position, rounds.resume, context.continued)
-        self._stillness = Stillness(context.working_folder, context.exchange.private / "clock")
+        environment["GPUPORTAL_SEED"] = str(rounds.seed)
+        self.relay = Relay(context, self._uploader, rounds.position, rounds.resume)
+        if rounds.number:
+            self._stillness.begin()
         context.stop.check()
         self._child = Child(context.spec, context.working_folder, environment, context.log)
         self._runs += 1
@@ -112,7 +124,7 @@ class Training:
             if exit_code is not None:
                 break
             stop.check()
-            if self._uploader.stored and not context.folder.durable:
+            if self._uploader.stored and not context.folder.durable and not self._is_finishing():
                 raise SaveSandbox
             if context.log.is_stuck():
                 raise OutOfRoom
@@ -130,6 +142,10 @@ class Training:
         script.close(LEFTOVER_OUTPUT_SECONDS)
         self.relay.pump()
         return exit_code
+
+    def _is_finishing(self) -> bool:
+        """After a fit, a script soon ends or exits 85. Restarted, it may have forgotten why its fit stopped."""
+        return self.relay.fit_ended is not None and time.monotonic() - self.relay.fit_ended < AFTER_FIT_SECONDS
 
     def _look(self, script: Child) -> float:
         """Return when to look again: seldom on a node where that is slow."""
@@ -164,21 +180,26 @@ class Training:
         return has_finished
 
     def _keep_own_files(self, script: Child) -> None:
-        context = self._context
+        context, relay = self._context, self.relay
         try:
-            if not script.has_saved():
+            if not script.has_saved() or self._has_cut_fit_short():
                 # A fit checkpoint resumes the round from the files that it began with.
-                if not self._rounds.number or self.relay.has_fit_checkpoint or not self._stillness.has_written():
+                if not self._rounds.number or relay.has_fit_checkpoint or not self._stillness.has_written():
                     return
-                if not self._stillness.was_still():
+                if not (self._stillness.was_still() and self._stillness.has_saved_again()):
                     context.journal.notice(
-                        "The script may have been writing when it was stopped, so it resumes from its last exit 85."
+                        "The script may not have saved all of its files when it was stopped, so it resumes from its "
+                        "last exit 85."
                     )
                     return
             if not self._shortage.spoiled(script.tail, False, False):
-                self._rounds.advance(self.relay.position, only_if_changed=True)
+                self._rounds.advance(relay.position, only_if_changed=True)
         except (OSError, OutOfRoom) as error:
             context.journal.notice(f"The script's files could not be saved: {error}")
+
+    def _has_cut_fit_short(self) -> bool:
+        """A shell exits 85 from its trap or after its `timeout`, though the signal killed the Python that trained."""
+        return self._context.spec.interpreter == "shell" and self.relay.is_in_fit()
 
     def _begin_next_round(self) -> bool:
         """Return False if the job has failed instead."""
@@ -196,6 +217,12 @@ class Training:
                 "finish. It must save its progress in its working folder before it exits 85."
             )
             return False
+        if self._rounds.number == 1 and self._has_cut_fit_short():
+            context.journal.notice(
+                "The script exited 85 in the middle of a fit, so the next fit begins from the script's own files. If "
+                "it loads no weights of its own, it starts from zero every time: then remove its timeout and its exit "
+                "85, and the runner saves and resumes the fit."
+            )
         if must_wait:
             stop.during(self._uploader.finish)
         if self._uploader.stored and not context.folder.durable:

@@ -13,7 +13,7 @@ Listing = Dict[str, List[int]]
 
 
 def create(inputs: Path, folder: Path) -> Listing:
-    shutil.copytree(inputs, folder, copy_function=_copy_writable)
+    shutil.copytree(inputs, folder, copy_function=_copy_upload)
     return files(folder)
 
 
@@ -56,6 +56,10 @@ def discard_inputs(folder: Path, inputs: Listing) -> None:
             (folder / name).unlink()
 
 
-def _copy_writable(source: str, target: str) -> None:
+def _copy_upload(source: str, target: str) -> None:
+    """An upload has lost its execute bit, so a program is known by its first bytes or its name."""
     shutil.copy2(source, target)
-    Path(target).chmod(Path(target).stat().st_mode | stat.S_IWUSR)
+    copy = Path(target)
+    with copy.open("rb") as content:
+        is_program = content.read(4).startswith((b"#!", b"\x7fELF")) or copy.suffix == ".sh"
+    copy.chmod(copy.stat().st_mode | stat.S_IWUSR | (stat.S_IXUSR if is_program else 0))

@@ -81,6 +81,17 @@ class Job:
     def run(self, **options):
         return self.start(**options).wait()
 
+    def run_without_chirp(self, most_restarts=20, **options):
+        """Run the runner again after each exit 85, as HTCondor does. The start counts its `restarts`."""
+        self.change_spec(access="chirp")
+        scratch = self.scratch()
+        for restarts in range(most_restarts + 1):
+            start = self.run(cwd=scratch, **options)
+            start.folder, start.restarts = max((scratch / "outbox/starts").iterdir()), restarts
+            if start.status != 85:
+                return start
+        raise AssertionError(f"The job does not end:\n{start.story}")
+
     def evict(self, text, *, checkpoint, number=signal.SIGTERM, times=1, **options):
         """Start, and signal the runner once the script has printed a text and a checkpoint's position is stored."""
         start = self.start(hold_at=(text, times), **options)

@@ -21,3 +21,11 @@ def test_every_epoch_is_trained_once_through_rounds_and_an_eviction(make_job, tm
     told(second, "model.last.keras is the model as it ended")
     if where == "inside":
         assert predictions(files["model.last.keras"], tmp_path) == lines(second.log, "PREDICTS")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("where", ["after", "inside"])
+def test_every_epoch_is_trained_once_through_rounds_without_chirp(make_job, where):
+    start = make_job(SCRIPTS / "exits_85.py", arguments=[where], checkpoint_epochs=2).run_without_chirp()
+    assert start.model_files()["epochs.txt"] == b"6"
+    assert (sorted(set(start.positions("epoch"))), lines(start.log, "STEPS")) == ([*range(1, 10)], ["STEPS 54"])

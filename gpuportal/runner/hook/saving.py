@@ -39,18 +39,20 @@ class Saver:
         self._standbys = Standbys(exchange)
         self._interval = plan.checkpoint_minutes * 60 if plan.checkpoint_minutes else math.inf
         self._saved_position = ledger.position
-        self._began = self._saved_at = self._kept_at = time.monotonic()
-        self._spent = 0.0
+        self._began = self._saved_at = self._kept_at = self._epoch_ended = time.monotonic()
+        self._spent = self._epoch_seconds = 0.0
         self._behind = False
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
 
     def count_from(self, position: int) -> None:
         """Count the interval from a checkpoint that was just restored."""
-        self._saved_position, self._saved_at = position, time.monotonic()
+        self._saved_position = position
+        self._saved_at = self._epoch_ended = time.monotonic()
 
     def save_epoch(self, state: FitState, mark: Mark) -> None:
         now = time.monotonic()
+        self._epoch_seconds, self._epoch_ended = now - self._epoch_ended, now
         is_dear = self._spent > ALLOWANCE_SECONDS + SHARE * (now - self._began)
         if is_dear and now - self._kept_at < SPACING_SECONDS and not self._is_due(mark):
             return
@@ -115,7 +117,9 @@ class Saver:
 
     def _is_due(self, mark: Mark) -> bool:
         epochs = self._plan.checkpoint_epochs or math.inf
-        return mark.position - self._saved_position >= epochs or time.monotonic() - self._saved_at >= self._interval
+        # A restart in mid-epoch would waste that epoch, so such a checkpoint comes at the end of the one before.
+        seconds = time.monotonic() - self._saved_at + (self._epoch_seconds if self._plan.restarts else 0)
+        return mark.position - self._saved_position >= epochs or seconds >= self._interval
 
     def _fields(self, mark: Mark) -> dict[str, Any]:
         name = checkpoints.folder_name(mark.position, self._plan.start, self._plan.round)
@@ -142,7 +146,7 @@ class Saver:
         try:
             staged.mkdir()
             write(staged)
-            self._exchange.send("staged", **fields)
+            self._exchange.send("staged", **fields, finished=mark.finished)
         except Exception as error:
             shutil.rmtree(staged, ignore_errors=True)
             self._reporter.fault("A checkpoint could not be saved", error)
