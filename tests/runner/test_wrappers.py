@@ -64,6 +64,7 @@ def test_a_python_is_followed_though_the_wrapper_replaces_its_path(make_job):
     assert (seeded_alike, unset, replaced) == (draw, "None", "packages")
 
 
+@pytest.mark.full
 def test_each_round_draws_other_numbers_and_the_same_in_every_start(make_job):
     job = make_job(COUNTS.replace("count)\n", 'count, __import__("random").random())\n', 1), arguments=["2"])
     first = job.run().log.splitlines()
@@ -77,7 +78,7 @@ def test_each_round_draws_other_numbers_and_the_same_in_every_start(make_job):
     [
         ("echo 2 > epoch", b"1\n1\n"),
         pytest.param("echo 2 > epoch; rm weights-1", b"1\n1\n", marks=pytest.mark.full),
-        ("echo 2 > epoch; echo 2 > weights-2; rm weights-1", b"2\n2\n"),
+        pytest.param("echo 2 > epoch; echo 2 > weights-2; rm weights-1", b"2\n2\n", marks=pytest.mark.full),
     ],
     ids=["only the counter", "its checkpoint removed", "all of it"],
 )
