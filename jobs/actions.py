@@ -73,6 +73,7 @@ def abandon(job_id: int) -> None:
         record(job, Event.Kind.REQUEST, "Stopped waiting for the cluster. What had not come back stays there.")
         now = timezone.now()
         job.submissions.filter(settled=None).update(settled=now)
+        job.submissions.exclude(ended=None).update(closed=True)
         job.starts.filter(ended=None).update(ended=now)
         if job.state != State.SYNCING:
             endings.end(job, State.CANCELLED)
@@ -135,6 +136,7 @@ def _order_removal(job: Job) -> None:
                 token=(still_open or last).token,
                 folder=last.folder,
                 scheduler_id=still_open.scheduler_id if still_open else "",
+                doubtful=still_open is not None and not still_open.scheduler_id,
             )
             hints.wake(last.account_id)
     job.submissions.update(folder_removed=True, tidy_due=None, kept_because="")

@@ -1,7 +1,7 @@
 """Which of a job's checkpoints to resume from, to fetch and to keep. Whatever changes one needs the job locked."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -19,7 +19,7 @@ def artifact_name(folder_name: str) -> str:
 
 def of(job: Job) -> QuerySet[Artifact]:
     """Those that exist at either end, newest first."""
-    return job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT).exclude(stage__in=[Stage.UNUSABLE, Stage.PRUNED])
+    return job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT).exclude(stage__in=[*Artifact.NOT_SYNCED, Stage.PRUNED])
 
 
 def chain(checkpoint: Artifact) -> list[Artifact]:
@@ -38,12 +38,17 @@ def want(checkpoints: Iterable[Artifact]) -> None:
     remote.update(stage=Stage.PENDING, due=timezone.now())
 
 
+def look_again(artifacts: QuerySet[Artifact]) -> None:
+    """Give those that were missing another chance."""
+    artifacts.filter(stage=Stage.MISSING).update(stage=Stage.REMOTE, problem="")
+
+
 def prune(job: Job) -> None:
     """Remove the portal's copies of all but the newest few whole ones, the pinned ones, and those that they need."""
     if not job.keep_checkpoints:
         return
     rows = list(of(job))
-    kept = {name for row in _kept(rows, job.keep_checkpoints) for name in (row.folder_name, *row.needs)}
+    kept = _kept(rows, job.keep_checkpoints)
     discard(row for row in rows if row.folder_name not in kept and row.stage in (Stage.READY, Stage.PENDING))
 
 
@@ -52,8 +57,7 @@ def superseded(job: Job) -> set[str]:
     if not job.keep_checkpoints:
         return set()
     rows = list(job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT))
-    kept = {name for row in _kept(rows, job.keep_checkpoints) for name in (row.folder_name, *row.needs)}
-    return {row.folder_name for row in rows} - kept
+    return {row.folder_name for row in rows} - _kept(rows, job.keep_checkpoints)
 
 
 def discard(artifacts: Iterable[Artifact]) -> None:
@@ -70,10 +74,13 @@ def discard(artifacts: Iterable[Artifact]) -> None:
     transaction.on_commit(remove_files)
 
 
-def _kept(newest_first: list[Artifact], count: int) -> Iterator[Artifact]:
+def _kept(newest_first: list[Artifact], count: int) -> set[str]:
     """Only one that is here with all that it needs counts, so nothing goes before what replaces it is safe."""
     ready = {row.folder_name for row in newest_first if row.is_ready}
+    kept: set[str] = set()
     for row in newest_first:
+        with_needs = {row.folder_name, *row.needs}
         if count > 0 or row.pinned:
-            yield row
-        count -= ready >= {row.folder_name, *row.needs}
+            kept |= with_needs
+        count -= ready >= with_needs
+    return kept

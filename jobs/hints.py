@@ -52,13 +52,13 @@ def is_watched(account_id: int) -> bool:
     return False
 
 
-def browse(job: Job) -> None:
+def browse(account_id: int, job_id: int) -> None:
     """Have the list of this job's files kept fresh for a while."""
     with _optional():
         now = time.time()
-        wanted = {pk: until for pk, until in cache.get(f"browsed:{job.account_id}", {}).items() if until > now}
+        wanted = {pk: until for pk, until in cache.get(f"browsed:{account_id}", {}).items() if until > now}
         # Of two writers at once one is lost, until its page polls again.
-        cache.set(f"browsed:{job.account_id}", {**wanted, job.pk: now + settings.WATCH_SECONDS}, settings.WATCH_SECONDS)
+        cache.set(f"browsed:{account_id}", {**wanted, job_id: now + settings.WATCH_SECONDS}, settings.WATCH_SECONDS)
 
 
 def browsed(account_id: int) -> list[int]:

@@ -5,7 +5,6 @@ import json
 import posixpath
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 from django.http import Http404
 from django.utils.text import slugify
@@ -29,6 +28,11 @@ class File:
     start: int
 
     @property
+    def source(self) -> str:
+        """Within the job folder."""
+        return f"work/{self.start:04d}/{self.path}"
+
+    @property
     def modified(self) -> datetime:
         return datetime.fromtimestamp(self.mtime, UTC)
 
@@ -48,20 +52,21 @@ class Listing:
 
 def read(job: Job) -> Listing:
     """Also has a worker keep it fresh for a while."""
-    hints.browse(job)
+    for account_id in {row.account_id for row in job.submissions.all()}:
+        hints.browse(account_id, job.pk)
     return stored(job)
 
 
 def stored(job: Job) -> Listing:
-    try:
-        fields = json.loads(_path(job).read_bytes())
-    except FileNotFoundError:
-        return Listing([])
-    return Listing([File(**file) for file in fields.pop("files")], **fields)
+    """From every cluster that it has been on. Of files with one path, the newest start's."""
+    parts = [json.loads(path.read_bytes()) for path in job.data_folder.glob("files-*.json")]
+    files = sorted((File(**file) for part in parts for file in part["files"]), key=lambda file: (file.path, file.start))
+    newest = list({file.path: file for file in files}.values())
+    return Listing(newest, any(part["more"] for part in parts), max((part["time"] for part in parts), default=None))
 
 
-def write(job: Job, listing: Listing) -> None:
-    disk.replace(_path(job), json.dumps(dataclasses.asdict(listing)).encode())
+def write(job: Job, account_id: int, listing: Listing) -> None:
+    disk.replace(job.data_folder / f"files-{account_id}.json", json.dumps(dataclasses.asdict(listing)).encode())
 
 
 def copies(job: Job) -> dict[str, Artifact]:
@@ -90,10 +95,6 @@ def request(job_id: int, path: str) -> Artifact:
             kind=Artifact.Kind.FILE,
             name=f"file-{number}-{slugify(stem)[:60]}.{slugify(suffix)[:12]}".rstrip(".-"),
             path=path,
-            source=f"work/{file.start:04d}/{path}",
+            source=file.source,
             size=file.size,
         )
-
-
-def _path(job: Job) -> Path:
-    return job.data_folder / "files.json"

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from django.conf import settings
 
 from gpuportal.schedulers.archive import is_confined
-from gpuportal.schedulers.folders import MOST_LISTED, Entry
+from gpuportal.schedulers.errors import Refused
+from gpuportal.schedulers.folders import Entry
 from jobs import listings, submissions
 from jobs.listings import File, Listing
 from jobs.models import Artifact, Job, Start, Submission
@@ -33,19 +34,23 @@ class Reported:
 
 def refresh(link: Link, job_ids: list[int]) -> None:
     for job in Job.objects.filter(pk__in=job_ids):
-        submission = job.submissions.filter(account=link.lease.account_id, starts__isnull=False).last()
-        if submission is None or submission.folder_removed:
-            files, more = [], False
-        elif start := _serving(submission):
-            report = reported(link, submission, start.folder)
-            files, more = report.files, report.more
-        else:
-            entries = link.folders.survey(submission.folder, "work") or []
-            inputs = set(job.inputs.values_list("name", "blob__size"))
-            found = [file for file in work_files(submission, entries) if (file.path, file.size) not in inputs]
-            files, more = list({file.path: file for file in found}.values()), len(entries) >= MOST_LISTED
-        shown = sorted(files, key=lambda file: file.path)[:MOST_FILES]
-        listings.write(job, Listing(shown, more or len(files) > len(shown), time.time()))
+        files: dict[str, File] = {}
+        more = False
+        for submission in submissions.folders(job):
+            if submission.account_id == link.lease.account_id and not submission.folder_removed:
+                found = _listed(link, submission)
+                files |= {file.path: file for file in found.files}
+                more |= found.more
+        shown = list(files.values())[-MOST_FILES:]
+        listings.write(job, link.lease.account_id, Listing(shown, more or len(files) > len(shown), time.time()))
+
+
+def _listed(link: Link, submission: Submission) -> Listing:
+    if start := _serving(submission):
+        report = reported(link, submission, start.folder)
+        return Listing(report.files, report.more)
+    survey = link.folders.survey(submission.folder, "work")
+    return Listing(work_files(submission, survey.entries), not survey.whole) if survey else Listing([])
 
 
 def reported(link: Link, submission: Submission, start: str) -> Reported:
@@ -72,15 +77,20 @@ def work_files(submission: Submission, entries: list[Entry]) -> list[File]:
     found = [
         File(parts[2], entry.size, min(max(entry.mtime, 0), time.time()), submission.pk, int(parts[1]))
         for entry in entries
-        if (parts := _WORK.fullmatch(entry.path)) and "__pycache__" not in parts[2].split("/")
+        if (parts := _WORK.fullmatch(entry.path)) and is_confined(entry.path) and "/__pycache__/" not in entry.path
     ]
     return sorted(found, key=lambda file: file.start)
 
 
 def locate(link: Link, artifact: Artifact) -> bool:
     """Find out where a file can be copied from, and its checksum. Returns False while its runner is being asked."""
-    if artifact.sha256:
-        return True
+    try:
+        return bool(artifact.sha256) or _find(link, artifact)
+    except Refused as error:
+        raise staging.Damaged(str(error)) from None
+
+
+def _find(link: Link, artifact: Artifact) -> bool:
     submission = artifact.submission
     found = _reply(link, artifact) if artifact.marked else None
     if found:
@@ -88,10 +98,10 @@ def locate(link: Link, artifact: Artifact) -> bool:
     elif _serving(submission):
         _ask(link, artifact)
         return False
-    elif measured := link.folders.measure(submission.folder, artifact.source, artifact.size):
+    elif measured := link.folders.measure(submission.folder, {artifact.source: artifact.size}).get(artifact.source):
         source, found = artifact.source, records.Checksum(*measured)
     else:
-        raise staging.Damaged("It is not in the job folder. It was on a node that the job has left, or was removed.")
+        raise staging.Damaged("It cannot be read in the job folder. It may have been on a node that the job has left.")
     with link.changing(submission):
         return staging.advance(artifact, source=source, size=found.size, sha256=found.sha256)
 

@@ -38,6 +38,13 @@ def go_on(submission: Submission, cause: Cause, said: str) -> None:
     submission.job = job
 
 
+def call_off(submission: Submission) -> None:
+    """It has succeeded after all, so what the portal added to continue it is not needed. That was never sent."""
+    later = submission.job.submissions.filter(pk__gt=submission.pk)
+    if not submission.settled and not later.filter(automatic=False).exists():
+        later.delete()
+
+
 def _idle_starts(job: Job) -> int:
     """Since its last checkpoint or its owner's last resume. A submission that never began counts as one."""
     idle = 0

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -37,12 +38,13 @@ def _interruptions(link: Link) -> QuerySet[Submission]:
 
 
 def _send_off(link: Link, unwanted: bool, call: Callable[[Sequence[Handle]], None]) -> None:
-    """Sent again and again, until a query finds the job gone. A withdrawal goes one step further each time."""
+    """Sent again and again, until a query finds the job gone. A withdrawal goes one step further each tick."""
     if not (chosen := list(_departures(link).filter(unwanted=unwanted)[:500])):
         return
     try:
         call([submission.handle for submission in chosen])
-        due = retry_time(3 if unwanted else 0)
+        tick = timedelta(seconds=chosen[0].account.cluster.tick_seconds)
+        due = retry_time(3) if unwanted else timezone.now() + tick
     except LoginRefused:
         raise
     except ClusterError as error:

@@ -17,7 +17,7 @@ from jobs.transitions import record
 from workers import discovery, records, spec, submitting
 from workers.following import PAST_ANY_END
 from workers.link import Link
-from workers.pacing import older_than, retry_time
+from workers.pacing import later, older_than
 
 
 def due(link: Link) -> QuerySet[Submission]:
@@ -30,7 +30,7 @@ def deliver(link: Link, submission_id: int) -> bool:
     if (submission := due(link).filter(pk=submission_id).select_related("job").first()) is None:
         return False
     with link.changing(submission):
-        submission.due = retry_time()  # whatever goes wrong below, it is not tried again at once
+        submission.due = later(submission.created)  # whatever goes wrong below, it is not tried again at once
     try:
         if not _carry_checkpoints(link, submission):
             return False
@@ -74,10 +74,11 @@ def _carry_checkpoints(link: Link, submission: Submission) -> bool:
     if not checkpoints.of(submission.job).exists():
         return True
     listed = discovery.on_cluster(link, submission)
-    present = listed or {}
+    present = listed or set()
     with link.changing(submission) as job:
         if submission.closed:
             return False
+        checkpoints.look_again(job.artifacts.filter(name__in=map(checkpoints.artifact_name, present)))
         only_there = checkpoints.of(job).filter(
             submission__in=submissions.sharing(submission), stage=Artifact.Stage.REMOTE
         )
@@ -89,7 +90,7 @@ def _carry_checkpoints(link: Link, submission: Submission) -> bool:
         submission.missing_since = None
         for row in only_there:
             if row.folder_name not in present:
-                discovery.lose(job, row.folder_name, Artifact.Stage.UNUSABLE, "It is missing from the job folder.")
+                discovery.lose(job, row.folder_name, Artifact.Stage.MISSING, "It is missing from the job folder.")
         needed = checkpoints.newest_chain(job)
         awaited = [row for row in needed if not row.is_ready and row.folder_name not in present]
         checkpoints.want(awaited)
@@ -113,33 +114,32 @@ def _send_checkpoint(link: Link, submission: Submission, checkpoint: Artifact) -
     with checkpoint.file.open("rb") as packed:
         mended = _send_folder(link, submission, checkpoint.source, packed)
     with link.changing(submission) as job:
-        job.artifacts.filter(pk=checkpoint.pk).update(submission=submission, marked=False)
+        elsewhere = job.artifacts.filter(pk=checkpoint.pk).exclude(submission__in=submissions.sharing(submission))
+        elsewhere.update(submission=submission, marked=False)
         if mended:
             text = f"The {checkpoint.phrase} was damaged on the cluster, and the portal's copy has replaced it."
             record(job, Event.Kind.NOTICE, text)
 
 
 def _send_folder(link: Link, submission: Submission, target: str, packed: IO[bytes]) -> bool:
-    """From the tar that `verification` made. The manifest goes last. Returns whether a file had to be replaced."""
+    """From the tar that `verification` made. Returns whether a file had to be replaced."""
     with tarfile.open(fileobj=packed, mode="r:") as archive:
         members = {member.name.partition("/")[2]: archive.extractfile(member) or io.BytesIO() for member in archive}
         manifest = members[records.MANIFEST].read()
         own = records.Checksum(len(manifest), hashlib.sha256(manifest).hexdigest())
-        replaced = [
-            link.folders.send(submission.folder, Cargo(f"{target}/{name}", members[name], file.size, file.sha256))
-            for name, file in {**records.manifest(manifest), records.MANIFEST: own}.items()
-        ]
-    return any(replaced)
+        files = {**records.manifest(manifest), records.MANIFEST: own}
+        cargo = [Cargo(f"{target}/{name}", members[name], file.size, file.sha256) for name, file in files.items()]
+        return link.folders.send(submission.folder, cargo)
 
 
 def _send_inputs(link: Link, submission: Submission) -> None:
     inputs = {f"inputs/{file.name}": file.blob for file in submission.job.inputs.select_related("blob")}
-    there = link.folders.survey(submission.folder, "inputs") or []
-    link.folders.discard(submission.folder, [entry.path for entry in there if entry.path not in inputs])
+    if there := link.folders.survey(submission.folder, "inputs"):
+        link.folders.discard(submission.folder, [entry.path for entry in there.entries if entry.path not in inputs])
     for path, blob in inputs.items():
         if blob.size > submissions.LARGE_INPUT_BYTES:
             with blob.path.open("rb") as content:
-                link.folders.send(submission.folder, Cargo(path, content, blob.size, blob.sha256))
+                link.folders.send(submission.folder, [Cargo(path, content, blob.size, blob.sha256)])
 
 
 def _send_origin(link: Link, submission: Submission) -> None:
@@ -147,6 +147,6 @@ def _send_origin(link: Link, submission: Submission) -> None:
         with file.blob.path.open("rb") as content:
             if file.name == endings.MODEL:
                 cargo = Cargo(spec.origin_path(file), content, file.blob.size, file.blob.sha256)
-                link.folders.send(submission.folder, cargo)
+                link.folders.send(submission.folder, [cargo])
             else:
                 _send_folder(link, submission, spec.origin_path(file), content)

@@ -11,7 +11,7 @@ from workers.link import Link
 MOST_UNANNOUNCED = 20
 
 
-def note(submission: Submission, checkpoint: records.Checkpoint) -> Artifact:
+def note(submission: Submission, checkpoint: records.Checkpoint) -> None:
     """Call with the job locked."""
     job = submission.job
     defaults = {
@@ -21,7 +21,9 @@ def note(submission: Submission, checkpoint: records.Checkpoint) -> Artifact:
         "stage": Artifact.Stage.PENDING if job.sync_checkpoints == Job.Sync.EVERY else Artifact.Stage.REMOTE,
         **{name: getattr(checkpoint, name) for name in ("epoch", "position", "round", "size", "needs")},
     }
-    return job.artifacts.get_or_create(name=checkpoints.artifact_name(checkpoint.name), defaults=defaults)[0]
+    row = job.artifacts.get_or_create(name=checkpoints.artifact_name(checkpoint.name), defaults=defaults)[0]
+    if row.stage == Artifact.Stage.MISSING:
+        job.artifacts.filter(pk=row.pk).update(**defaults, problem="", missing_since=None)
 
 
 def lose(job: Job, name: str, stage: Artifact.Stage, problem: str = "") -> None:
@@ -34,28 +36,22 @@ def lose(job: Job, name: str, stage: Artifact.Stage, problem: str = "") -> None:
         lost.update(stage=stage, problem=problem)
 
 
-def on_cluster(link: Link, submission: Submission) -> dict[str, int] | None:
-    """The names of the checkpoints in its folder, with their sizes. None if the folder is not there."""
-    if (entries := link.folders.survey(submission.folder, "checkpoints")) is None:
+def on_cluster(link: Link, submission: Submission) -> set[str] | None:
+    """The names of the checkpoints in its folder. None if the folder is not there."""
+    if (survey := link.folders.survey(submission.folder, "checkpoints", depth=2)) is None:
         return None
-    sizes: dict[str, int] = {}
-    for entry in entries:
-        name = entry.path.split("/")[1]
-        sizes[name] = sizes.get(name, 0) + entry.size
-    return sizes
+    return {entry.path.split("/")[1] for entry in survey.entries if entry.path.endswith(f"/{records.MANIFEST}")}
 
 
 def unannounced(link: Link, submission: Submission) -> list[records.Checkpoint]:
+    known = set(submission.job.artifacts.exclude(stage=Artifact.Stage.MISSING).values_list("name", flat=True))
+    listed = on_cluster(link, submission) or set()
+    names = [name for name in listed if records.checkpoint(name, {}) and checkpoints.artifact_name(name) not in known]
     found = []
-    with contextlib.suppress(Refused):
-        sizes = on_cluster(link, submission) or {}
-        known = set(submission.job.artifacts.values_list("name", flat=True))
-        names = [
-            name for name in sizes if records.checkpoint(name, {}) and checkpoints.artifact_name(name) not in known
-        ]
-        for name in sorted(names)[-MOST_UNANNOUNCED:]:
+    for name in sorted(names)[-MOST_UNANNOUNCED:]:
+        with contextlib.suppress(Refused, records.Unreadable):
             path = f"checkpoints/{name}/{records.MANIFEST}"
-            with contextlib.suppress(records.Unreadable):
-                manifest = records.fields(link.folders.read(submission.folder, path, records.MAX_MANIFEST_BYTES) or b"")
-                found.append(records.checkpoint(name, {**manifest, "size": sizes[name]}))
+            manifest = link.folders.read(submission.folder, path, records.MAX_MANIFEST_BYTES) or b""
+            size = sum(file.size for file in records.manifest(manifest).values())
+            found.append(records.checkpoint(name, {**records.fields(manifest), "size": size}))
     return [checkpoint for checkpoint in found if checkpoint]

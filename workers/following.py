@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from django.conf import settings
-from django.db import DatabaseError
 from django.db.models import Q, QuerySet
 
+from clusters.leases import LeaseLost
+from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.growth import JOURNAL_BYTES, RESULT_BYTES
 from gpuportal.schedulers.values import Growth
 from jobs import logs, units
@@ -38,7 +39,9 @@ def follow(link: Link, listed: QuerySet[Submission]) -> bool:
     for submission in submissions:
         try:
             more |= _take_in(link, submission, grown[submission.folder])
-        except (OSError, DatabaseError):
+        except (LeaseLost, Unreachable):
+            raise
+        except Exception:  # whatever one job's folder holds, the others are still followed
             logger.exception("Could not store the news of job %s.", submission.job_id)
     return more
 

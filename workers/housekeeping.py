@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpuportal.schedulers.errors import NoRoom, Refused
-from gpuportal.schedulers.values import Handle
+from gpuportal.schedulers.values import Handle, Request
 from jobs.models import FolderRemoval
 from workers import markers, tidying
 from workers.link import Link
@@ -23,13 +23,13 @@ def anything_due(link: Link) -> bool:
 
 
 def do_due(link: Link) -> None:
+    for artifact in markers.outdated(link).select_related("submission")[:BATCH]:
+        with contextlib.suppress(NoRoom, Refused):
+            markers.update(link, artifact)
     for submission in tidying.due(link)[:BATCH]:
         tidying.tidy(link, submission)
     for removal in _removals(link)[:BATCH]:
         _remove(link, removal)
-    for artifact in markers.outdated(link).select_related("submission")[:BATCH]:
-        with contextlib.suppress(NoRoom, Refused):
-            markers.update(link, artifact)
 
 
 def _removals(link: Link) -> QuerySet[FolderRemoval]:
@@ -38,14 +38,29 @@ def _removals(link: Link) -> QuerySet[FolderRemoval]:
 
 def _remove(link: Link, removal: FolderRemoval) -> None:
     try:
+        if removal.doubtful and not _settle_doubt(link, removal):
+            _put_off(link, removal, settings.SUBMIT_SETTLE_SECONDS)
+            return
         if removal.scheduler_id:
             link.scheduler.cancel([Handle(removal.token, removal.folder, removal.scheduler_id)])
         link.folders.remove(removal.folder)
     except Refused as error:
         logger.warning("The removal of %s will be tried again: %s", removal.folder, error)
-        removal.due = timezone.now() + timedelta(seconds=settings.SWEEP_SECONDS)
-        with link.lease.held():
-            removal.save()
+        _put_off(link, removal, settings.SWEEP_SECONDS)
     else:
         with link.lease.held():
             removal.delete()
+
+
+def _settle_doubt(link: Link, removal: FolderRemoval) -> bool:
+    found = link.scheduler.find(Request(removal.token, removal.folder, 0, 1, 1, 0, None))
+    if isinstance(found, Handle):
+        removal.scheduler_id = found.id
+        return True
+    return found.attempted_seconds_ago is None or found.attempted_seconds_ago >= settings.SUBMIT_SETTLE_SECONDS
+
+
+def _put_off(link: Link, removal: FolderRemoval, seconds: float) -> None:
+    removal.due = timezone.now() + timedelta(seconds=seconds)
+    with link.lease.held():
+        removal.save()

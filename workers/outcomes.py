@@ -30,6 +30,8 @@ def by_result(submission: Submission, start: Start, data: bytes) -> None:
         return
     start.ended, start.evicted = result.time or start.last_seen, False
     start.save()
+    if result.is_success:
+        continuing.call_off(submission)
     if not settle(submission):
         return
     job.exit_code = result.exit_code
@@ -96,6 +98,7 @@ def settle(submission: Submission) -> bool:
     submission.settled, submission.interruption = timezone.now(), ""
     submission.closed |= submission.ended is not None
     submission.save()
+    submission.artifacts.filter(stage=Artifact.Stage.PENDING).update(due=timezone.now())  # they come now or never
     if submission.job.submissions.latest() == submission:
         return True
     endings.end_if_left(submission.job)

@@ -28,6 +28,12 @@ def retry_time(failures: int = 0) -> datetime:
     return timezone.now() + timedelta(seconds=settings.RETRY_SECONDS * 2 ** min(failures, 6))
 
 
+def later(since: datetime) -> datetime:
+    """For something that has been waited for since then: the longer that is, the less often it is asked for."""
+    tenth = (timezone.now() - since).total_seconds() / 10
+    return timezone.now() + timedelta(seconds=min(max(tenth, settings.RETRY_SECONDS), 64 * settings.RETRY_SECONDS))
+
+
 def soon() -> datetime:
     return timezone.now() + timedelta(seconds=settings.SCAN_SECONDS)
 

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from django.conf import settings
@@ -92,6 +93,6 @@ def reject(job: Job, artifact: Artifact, problem: str) -> None:
         endings.finish_if_synced(job)
 
 
-def postpone(artifact: Artifact, problem: str) -> None:
+def postpone(artifact: Artifact, problem: str, due: datetime | None = None) -> None:
     """For a fault that is not the artifact's. What has arrived is kept. Call with the job locked."""
-    advance(artifact, problem=records.text(problem, 1000), due=retry_time(1))
+    advance(artifact, problem=records.text(problem, 1000), due=due or retry_time(1))

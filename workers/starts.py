@@ -35,11 +35,19 @@ def head_log(submission: Submission, start: Start) -> None:
 
 
 def interrupt(submission: Submission, start: Start, time: datetime, timed_out: bool = False) -> None:
-    if start.ended:
+    """Its last words can come after the scheduler has shown it gone, and then correct what was assumed."""
+    job, was_assumed = submission.job, start.ended is not None
+    if was_assumed and not start.evicted:
         return
-    job = submission.job
-    start.ended, start.evicted = time, not (submission.unwanted or submission.leaving or timed_out)
+    start.ended, start.evicted = (
+        time,
+        not timed_out and (was_assumed or not (submission.unwanted or submission.leaving)),
+    )
     start.save()
+    if was_assumed:
+        if start.evicted:
+            return
+        job.events.filter(kind=Event.Kind.EVICTION, text__startswith=f"Start {start.number} was").delete()
     during = f" in epoch {job.epoch}" if job.epoch and start.epoch_began else ""
     if start.evicted:
         record(job, Event.Kind.EVICTION, f"Start {start.number} was evicted{during}.", time)

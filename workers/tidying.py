@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpuportal.schedulers.errors import Refused
-from gpuportal.schedulers.folders import MOST_LISTED, Entry
+from gpuportal.schedulers.folders import Entry
 from jobs import checkpoints, listings, submissions, units
 from jobs.models import Artifact, Event, FolderRemoval, Submission
 from jobs.transitions import record
@@ -33,8 +33,9 @@ def tidy(link: Link, submission: Submission) -> None:
     with link.changing(submission):
         if submission.tidy_due is None:  # its job was resumed
             return
-        submission.tidy_due = claim = retry_time(1)
-    if _is_in_use(users):
+        in_use = _is_in_use(users)
+        submission.tidy_due = claim = retry_time(1 if in_use else 4)  # should the look below fail
+    if in_use:
         return
     try:
         kept_because = _unsynced(link, submission)
@@ -60,15 +61,17 @@ def _is_in_use(users: QuerySet[Submission]) -> bool:
 
 def _unsynced(link: Link, submission: Submission) -> str:
     """What the folder holds that is not here, in words. Whatever is not recognised counts."""
-    entries = link.folders.survey(submission.folder)
-    if entries is None and not submissions.sharing(submission).filter(attempted=True).exists():
+    survey = link.folders.survey(submission.folder)
+    if survey is None and not submissions.sharing(submission).filter(attempted=True).exists():
         return ""
-    if entries is None:
+    if survey is None:
         return "It could not be seen when the portal looked."
-    if len(entries) >= MOST_LISTED:
-        return "It holds too many files to check."
-    here = _paths_here(submission, entries)
-    left = [entry for entry in entries if not (_OURS.fullmatch(entry.path) or entry.path in here or entry.size == 0)]
+    if not survey.whole:
+        return "It holds too many files to check, or some that cannot be listed."
+    here = _paths_here(submission, survey.entries)
+    left = [entry for entry in survey.entries if not (_OURS.fullmatch(entry.path) or entry.path in here)]
+    copied = _copies_here(link, submission, left)
+    left = [entry for entry in left if entry.size and entry.path not in copied]
     if not left:
         return ""
     largest, total = max(left, key=lambda entry: entry.size), units.size(sum(entry.size for entry in left))
@@ -82,19 +85,28 @@ def _paths_here(submission: Submission, entries: list[Entry]) -> set[str]:
     # A checkpoint that newer ones here replace would be pruned at either end, and a damaged one is of no use.
     damaged = job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT, stage=Artifact.Stage.UNUSABLE, failures=0)
     spare = {*checkpoints.superseded(job), *(row.folder_name for row in damaged)}
-    sources = {row.source for row in ready} | {f"checkpoints/{name}" for name in spare}
+    sources = {row.source for row in ready if not row.path} | {f"checkpoints/{name}" for name in spare}
     read = {(path, size) for row in users for path, size in row.offsets.items() if size != PAST_ANY_END}
     here = {
         entry.path
         for entry in entries
         if entry.path in sources or "/".join(entry.path.split("/")[:2]) in sources or (entry.path, entry.size) in read
     }
-    whole = set(job.inputs.values_list("name", "blob__size"))
-    whole |= {(path, row.size) for path, row in listings.copies(job).items() if row.is_ready}
     archives = {int(row.source.split("/")[1]): row.contents for row in ready if row.contents}
     for file in browsing.work_files(submission, entries):
         packed = archives.get(file.start, {}).get(file.path) == file.size
         replaced = any(start > file.start and file.path in contents for start, contents in archives.items())
-        if packed or replaced or (file.path, file.size) in whole:
-            here.add(f"work/{file.start:04d}/{file.path}")
+        if packed or replaced:
+            here.add(file.source)
     return here
+
+
+def _copies_here(link: Link, submission: Submission, entries: list[Entry]) -> set[str]:
+    """Those that are an upload or a fetched file. By checksum, since weights keep their size as they are trained."""
+    job = submission.job
+    known = set(job.inputs.values_list("name", "blob__size", "blob__sha256"))
+    known |= {(path, row.size, row.sha256) for path, row in listings.copies(job).items() if row.is_ready}
+    sizes = {(path, size) for path, size, _ in known}
+    alike = [file for file in browsing.work_files(submission, entries) if (file.path, file.size) in sizes]
+    found = link.folders.measure(submission.folder, {file.source: file.size for file in alike})
+    return {file.source for file in alike if (file.path, *found.get(file.source, ())) in known}

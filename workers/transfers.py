@@ -7,18 +7,23 @@ from django.conf import settings
 from django.utils import timezone
 
 from gpuportal.schedulers.errors import ClusterError, LoginRefused, NoRoom, Refused
-from jobs import checkpoints, hints
-from jobs.models import Artifact
+from jobs import checkpoints, endings, hints
+from jobs.models import Artifact, Event
 from jobs.states import ON_CLUSTER
+from jobs.transitions import record
 from workers import browsing, markers, records, staging
 from workers.link import Link
-from workers.pacing import older_than
+from workers.pacing import later, older_than
 
 # The runner could prune a larger checkpoint before it had all come, and then each one after it.
 UNMARKED_BYTES = 16 << 20
 
 
 class _NotYet(Exception):
+    pass
+
+
+class _OutOfReach(Exception):
     pass
 
 
@@ -50,7 +55,12 @@ def fetch(link: Link, artifact_id: int) -> bool:
                 staging.reject(job, artifact, str(error))
         except _NotYet:
             with link.changing(artifact.submission):
-                staging.postpone(artifact, "It has not reached the job folder yet.")
+                staging.postpone(artifact, "It has not reached the job folder yet.", later(artifact.created))
+        except _OutOfReach as error:
+            with link.changing(artifact.submission) as job:
+                if staging.advance(artifact, stage=Artifact.Stage.MISSING, problem=str(error)):
+                    record(job, Event.Kind.NOTICE, f"{artifact.name} was not synced. {error}")
+                    endings.finish_if_synced(job)
         except (ClusterError, OSError) as error:
             with link.changing(artifact.submission):
                 staging.postpone(artifact, f"The transfer broke off, and will go on: {error}")
@@ -72,9 +82,12 @@ def _copy_or_wait(link: Link, artifact: Artifact) -> None:
         submission = artifact.submission
         with link.changing(submission):
             staging.advance(artifact, missing_since=artifact.missing_since or timezone.now())
-        patient = artifact.kind in (Artifact.Kind.MODEL, Artifact.Kind.OUTPUTS) or not link.sees(submission)
+        is_away = not link.sees(submission)
+        patient = is_away or artifact.kind in (Artifact.Kind.MODEL, Artifact.Kind.OUTPUTS)
         if patient and not older_than(artifact.missing_since or timezone.now(), settings.MISSING_SECONDS):
             raise
+        if is_away and artifact.kind == Artifact.Kind.CHECKPOINT:
+            raise _OutOfReach("Its job folder cannot be seen. A resume looks for it again.") from None
         raise staging.Damaged(str(error)) from None
 
 
@@ -88,8 +101,8 @@ def _copy(link: Link, artifact: Artifact) -> None:
         report = browsing.reported(link, artifact.submission, artifact.source.rpartition("/")[0])
         with link.changing(artifact.submission):
             staging.advance(artifact, contents=report.packed)
-    for part in staging.parts(artifact):
-        link.folders.fetch(artifact.submission.folder, part.source, part.file, part.checksum.size)
+    parts = [(part.source, part.file, part.checksum.size) for part in staging.parts(artifact)]
+    link.folders.fetch_all(artifact.submission.folder, parts)
 
 
 def _copy_manifest(link: Link, checkpoint: Artifact) -> None:

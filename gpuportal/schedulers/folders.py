@@ -1,22 +1,22 @@
 """Read, write and remove job folders. Jobs write to them, so nothing in one is trusted and no link in one is read."""
 
 import re
-import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuportal.schedulers import growth, sending
-from gpuportal.schedulers.archive import is_confined
+from gpuportal.schedulers.base import batches, refusal
 from gpuportal.schedulers.errors import Refused, Unreachable
 from gpuportal.schedulers.exchange import printable
 from gpuportal.schedulers.flags import check_folder
 from gpuportal.schedulers.framing import new_marker
-from gpuportal.schedulers.transport import Transport
+from gpuportal.schedulers.paths import MISSING, locate, quoted
+from gpuportal.schedulers.transport import SMALL_TRANSFER_BYTES, Transport
 from gpuportal.schedulers.values import Growth
 
-MOST_LISTED = 20_000
-_MISSING = 96
+SURVEY_BYTES = 4 << 20
+SURVEY_SECONDS = 40
 _COPY = 'dd if="$file" bs=1M status=none iflag=skip_bytes,count_bytes,nofollow,nonblock'
 
 
@@ -27,6 +27,14 @@ class Entry:
     path: str
     size: int
     mtime: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Not `whole` if there were too many files, or some could not be listed."""
+
+    entries: list[Entry]
+    whole: bool
 
 
 class JobFolders:
@@ -53,9 +61,9 @@ class JobFolders:
         """A file's first `limit` bytes, or its last. None unless a plain file is there."""
         skip = f"$((size > {limit:d} ? size - {limit:d} : 0))" if tail else "0"
         content = bytearray()
-        script = f"{_locate(folder, path)}\n{_COPY} skip={skip} count={limit:d}"
+        script = f"{locate(folder, path)}\n{_COPY} skip={skip} count={limit:d}"
         reply = self._transport.download(script, content.extend, limit)
-        if reply.code == _MISSING:
+        if reply.code == MISSING:
             return None
         if reply.code != 0:
             raise Refused(f"Could not read {printable(path)} in the job folder: {reply.complaint}")
@@ -63,7 +71,7 @@ class JobFolders:
 
     def fetch(self, folder: str, path: str, target: Path, size: int) -> None:
         """Copy a file's first `size` bytes to `target`, going on from what an earlier call left there."""
-        locate, name = _locate(folder, path), printable(path)
+        find, name = locate(folder, path), printable(path)
         if not 0 <= size < 1 << 62:
             raise Refused(f"{name} cannot have {size} bytes.")
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -71,59 +79,62 @@ class JobFolders:
             offset = file.tell()
             if offset > size:  # not a part of this file
                 offset = file.truncate(0)
-            check = f'[ "$size" -ge {size:d} ] || exit {_MISSING}'
-            script = f"{locate}\n{check}\n{_COPY} skip={offset} count={size - offset:d}"
+            check = f'[ "$size" -ge {size:d} ] || exit {MISSING}'
+            script = f"{find}\n{check}\n{_COPY} skip={offset} count={size - offset:d}"
             reply = self._transport.download(script, file.write, size - offset)
-        if reply.code not in (0, _MISSING):
+        if reply.code not in (0, MISSING):
             raise Refused(f"Could not read {name} in the job folder: {reply.complaint}")
-        if reply.code == _MISSING or target.stat().st_size != size:
+        if reply.code == MISSING or target.stat().st_size != size:
             raise Refused(f"{name} is missing from the job folder, or has less than its {size:,} bytes.")
 
-    def measure(self, folder: str, path: str, size_hint: int) -> tuple[int, str] | None:
-        """A file's size and SHA-256. None unless a plain file is there."""
-        script = f'{sending.HASH}{_locate(folder, path)}\necho "$size $(hash_of "$file")"'
-        reply = self._transport.run(script, seconds=sending.hash_seconds(size_hint))
-        if reply.code == _MISSING:
-            return None
-        if (found := re.search(r"^(\d{1,18}) ([0-9a-f]{64})$", reply.text, re.MULTILINE)) is None:
-            raise Refused(f"Could not read {printable(path)} in the job folder: {reply.complaint}")
-        return int(found[1]), found[2]
+    def fetch_all(self, folder: str, files: Sequence[tuple[str, Path, int]]) -> None:
+        """Like `fetch` for each path, target and size, but with the small ones together and the whole ones skipped."""
+        left = [file for file in files if not (file[1].exists() and file[1].stat().st_size == file[2])]
+        small = [file for file in left if file[2] <= SMALL_TRANSFER_BYTES]
+        for batch in batches(small, sending.FILES_PER_CALL):
+            self._fetch_together(folder, batch)
+        for path, target, size in left:
+            if not (target.exists() and target.stat().st_size == size):
+                self.fetch(folder, path, target, size)
 
-    def survey(self, folder: str, below: str = "") -> list[Entry] | None:
-        """Up to MOST_LISTED files, with names that are not UTF-8 marked by U+FFFD. None if the folder is not there."""
-        check_folder(folder)
-        top = _quoted(below) if below else "."
-        reply = self._transport.run(f"""
-            cd -P -- {folder} 2>/dev/null || exit {_MISSING}
-            [ -e {top} ] || exit 0
-            {{ find {top} -type f -printf '%s %T@ %p\\0' || printf 'unreadable\\0'; }} | head -z -n {MOST_LISTED}
-        """)
-        if reply.code == _MISSING:
-            return None
-        rows = [re.fullmatch(r"(\d+) (-?[\d.]+) \./(.+)", line, re.DOTALL) for line in reply.text.split("\0")[:-1]]
-        if reply.code != 0 or not all(rows):
-            raise Refused(f"Could not list the job folder {folder}: {printable(reply.stderr)}")
-        return [Entry(row[3], int(row[1]), float(row[2])) for row in rows if row]
+    def measure(self, folder: str, sizes: Mapping[str, int]) -> dict[str, tuple[int, str]]:
+        """See `sending.measure`."""
+        return sending.measure(self._transport, folder, sizes)
 
-    def send(self, folder: str, cargo: sending.Cargo) -> bool:
+    def send(self, folder: str, cargo: Sequence[sending.Cargo]) -> bool:
         """See `sending.send`."""
         return sending.send(self._transport, folder, cargo)
+
+    def survey(self, folder: str, below: str = "", depth: int = 100) -> Survey | None:
+        """Its plain files, with names that are not UTF-8 marked by U+FFFD. None if the folder is not there."""
+        check_folder(folder)
+        top = quoted(below) if below else "."
+        find = f"timeout {SURVEY_SECONDS} find {top} -maxdepth {depth:d} -type f -printf '%s %T@ %p\\0'"
+        reply = self._transport.run(f"""
+            cd -P -- {folder} 2>/dev/null || exit {MISSING}
+            {{ [ ! -e {top} ] || {find}; printf 'end %s\\0' $?; }} | head -c {SURVEY_BYTES}
+        """)
+        if reply.code == MISSING:
+            return None
+        lines = reply.text.split("\0")[:-1]
+        rows = [re.fullmatch(r"(\d{1,18}) (-?\d{1,18}\.?\d*) \./(.+)", line, re.DOTALL) for line in lines]
+        return Survey([Entry(row[3], int(row[1]), float(row[2])) for row in rows if row], lines[-1:] == ["end 0"])
 
     def write(self, folder: str, path: str, data: bytes) -> None:
         """A small file, which appears whole."""
         check_folder(folder)
-        parent = _quoted(path.rpartition("/")[0])
-        script = f"cd -P -- {folder} && mkdir -p {parent} && cat > .$$.part && mv -fT .$$.part {_quoted(path)}"
+        parent = quoted(path.rpartition("/")[0])
+        script = f"cd -P -- {folder} && mkdir -p {parent} && cat > .$$.part && mv -fT .$$.part {quoted(path)}"
         reply = self._transport.upload(f"export LC_ALL=C\n{script}", [data], len(data))
         if reply.code != 0:
-            raise sending.failure(f"Could not write {printable(path)} to the job folder", reply)
+            raise refusal(f"Could not write {printable(path)} to the job folder", reply)
 
     def discard(self, folder: str, paths: Collection[str]) -> None:
         """Remove files that the portal put there, if they are there."""
         check_folder(folder)
         if not paths:
             return
-        script = f"cd -P -- {folder} 2>/dev/null || exit 0\nrm -f {' '.join(map(_quoted, paths))}"
+        script = f"cd -P -- {folder} 2>/dev/null || exit 0\nrm -f {' '.join(map(quoted, paths))}"
         if (reply := self._transport.run(script)).code != 0:
             raise Refused(f"Could not remove a file from the job folder {folder}: {reply.complaint}")
 
@@ -139,27 +150,11 @@ class JobFolders:
         if reply.code != 0:
             raise Refused(f"Could not remove the job folder {folder}: {reply.complaint}")
 
-
-def _quoted(path: str) -> str:
-    _check_path(path)
-    return f"./{shlex.quote(path)}"
-
-
-def _check_path(path: str) -> None:
-    if not is_confined(path):
-        raise Refused(f"{printable(path)!r} is not a path inside the job folder.")
-
-
-def _locate(folder: str, path: str) -> str:
-    """Shell lines that set `file` and `size`, or exit unless the path leads to a plain file through no link."""
-    check_folder(folder)
-    _check_path(path)
-    return f"""
-        file={folder}
-        for part in {shlex.join(path.split("/"))}; do
-            file=$file/$part
-            [ -h "$file" ] && exit {_MISSING}
-        done
-        [ -f "$file" ] || exit {_MISSING}
-        size=$(wc -c < "$file") || exit 1
-    """
+    def _fetch_together(self, folder: str, batch: Sequence[tuple[str, Path, int]]) -> None:
+        """Takes all of them or none, and leaves it to `fetch` to name a fault."""
+        script = "\n".join(f"{locate(folder, path)}\n{_COPY} count={size:d} || exit" for path, _, size in batch)
+        content, total = bytearray(), sum(size for _, _, size in batch)
+        if self._transport.download(script, content.extend, total).code == 0 and len(content) == total:
+            for _, target, size in batch:
+                target.write_bytes(content[:size])
+                del content[:size]

@@ -94,6 +94,7 @@ class Draft:
             for name, value in fields.items():
                 setattr(job, name, value)
             job.findings = []
+            checkpoints.look_again(job.artifacts.all())
             job.inputs.all().delete()
             self._send(job, stored)
             text = f"Resuming on {job.cluster}" + (f", with {', '.join(changes)}." if changes else ".")

@@ -65,9 +65,11 @@ class Artifact(models.Model):
         FETCHED = "fetched"
         READY = "ready"
         UNUSABLE = "unusable"
+        MISSING = "missing"  # a checkpoint that was not in its folder, which may only have been out of reach
         PRUNED = "pruned"
 
     UNDER_WAY = (Stage.PENDING, Stage.FETCHED)
+    NOT_SYNCED = (Stage.UNUSABLE, Stage.MISSING)
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="artifacts")
     submission = models.ForeignKey(Submission, models.CASCADE, related_name="artifacts")

@@ -22,6 +22,7 @@ class Submission(models.Model):
     folder = models.CharField(max_length=600)
     options = models.JSONField(help_text="The rest of the request, fixed when it was made.")
     submit_file = models.TextField()
+    created = models.DateTimeField(default=timezone.now)
     automatic = models.BooleanField(default=False, help_text="Made by the portal, to continue the one before.")
     first_start = models.PositiveIntegerField(default=1, help_text="Start folders below this are earlier submissions'.")
 
@@ -79,6 +80,7 @@ class FolderRemoval(models.Model):
     token = models.CharField(max_length=32)
     folder = models.CharField(max_length=600)
     scheduler_id = models.CharField(max_length=100, blank=True)
+    doubtful = models.BooleanField(default=False, help_text="The scheduler may have the job, under an unknown id.")
     due = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

@@ -77,8 +77,10 @@ def test_a_job_is_paused_moved_corrected_and_evaluated(page):
 import sys, time, keras, numpy
 class Trouble(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch, logs=None):
-        time.sleep(600 if epoch == 3 and "wait" in sys.argv else 0)
-        assert epoch != 5, "a typo"
+        self.epoch = epoch
+    def on_train_batch_begin(self, batch, logs=None):
+        time.sleep(600 if self.epoch == 3 and "wait" in sys.argv else 0)
+        assert self.epoch != 5, "a typo"
 model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
 model.compile("adam", "mse")
 x, y = numpy.ones((8, 2)), numpy.ones(8)

@@ -6,6 +6,7 @@ import pytest
 
 from gpuportal.schedulers.values import Cause
 from jobs.models import Artifact, Job
+from tests.people import upload
 from tests.workers.conftest import checksum
 from workers import browsing, transfers
 
@@ -214,3 +215,48 @@ def test_a_running_job_hands_over_its_file(run, reply):
     assert listing(run)["a.csv"]["state"] != "fetching"
     run.keep_house()
     assert [*run.folder.glob("re*/*")] == []
+
+
+@pytest.mark.job(files=[upload("w.h5", b"AAAA")])
+@pytest.mark.parametrize(("content", "stays"), [(b"AAAA", False), (b"BBBB", True)])
+def test_a_file_counts_as_an_upload_only_by_its_checksum(run, content, stays):
+    succeed(run)
+    run.write("work/0001/w.h5", content)
+    run.leave(Cause.EXITED)
+    run.keep_house()
+    assert run.folder.exists() == stays
+
+
+def test_a_marker_does_not_outlast_its_transfer_when_the_job_is_continued(run, monkeypatch):
+    monkeypatch.setattr("workers.transfers.UNMARKED_BYTES", 0)
+    run.checkpoint(1)
+    run.leave(Cause.TIME)
+    run.submit()
+    run.keep_house()
+    assert list((run.folder / "keep").iterdir()) == []
+
+
+def test_a_file_left_on_a_former_cluster_can_be_fetched(run):
+    run.say("start")
+    run.write("work/0001/left.bin", b"123")
+    run.post("pause")
+    run.leave()
+    former = run.link
+    run.post("resume", cluster="practice-htcondor")
+    run.submit()
+    browsing.refresh(former, [run.job_id])
+    assert list(listing(run)) == ["left.bin"]
+    run.post("files", path="left.bin")
+    run.sync()
+    assert run.get("artifacts/file-1-left.bin").getvalue() == b"123"
+
+
+def test_a_file_that_cannot_be_had_does_not_hold_up_a_pause(run):
+    path = "/".join(["a" * 200] * 20) + "/" + "b" * 70
+    run.say("start")
+    run.write("starts/0001/files.json", {"files": [{"path": path}]})
+    run.follow()
+    listing(run)
+    run.post("files", path=path)
+    run.post("pause")
+    assert run.leave().state == "paused"

@@ -6,8 +6,9 @@ import pytest
 
 from gpuportal.schedulers.errors import NoRoom, Unreachable
 from gpuportal.schedulers.values import Cause, Phase, Status
+from jobs import actions
 from tests.people import upload
-from workers import control
+from workers import control, housekeeping
 
 
 def pause(run):
@@ -275,3 +276,67 @@ def test_a_success_whose_model_is_given_up_is_a_failure(run):
     run.follow()
     assert "could not be fetched" in run.post("abandon")["reason"]
     assert run.sync().state == "failed"
+
+
+def test_a_success_that_comes_after_a_passing_hold_counts(run):
+    run.say("start")
+    run.follow()
+    assert run.hear(Status(Phase.HELD, Cause.FAULT)).state == "submitting"
+    run.finish()
+    run.leave()
+    assert (run.submit().state, run.job.submissions.count()) == ("succeeded", 1)
+
+
+def test_last_words_that_come_late_correct_the_timeline(run):
+    run.say("start")
+    run.follow()
+    run.hear(Status(Phase.QUEUED))
+    run.say("interrupted", cause="time")
+    assert not run.follow().starts.get().evicted
+    assert (run.events("eviction"), run.events("stop")) == ([], ["Start 1 stopped, just before its time limit."])
+
+
+def test_a_checkpoint_whose_folder_was_away_for_long_is_found_by_a_resume(run, settings):
+    run.checkpoint(2)
+    run.follow()
+    settings.MISSING_SECONDS = 0
+    away = run.folder.rename(run.folder.with_name("away"))
+    assert (pause(run).state, run.offered()) == ("paused", [])
+    away.rename(run.folder)
+    run.post("resume", cluster="practice-htcondor")
+    run.submit()
+    run.sync()
+    assert run.submit().state == "queued"
+    assert names(run.folder / "checkpoints") == ["000002-0001"]
+
+
+@pytest.mark.job(sync_checkpoints="last")
+def test_a_checkpoint_that_was_given_up_is_found_when_a_start_resumes_from_it(run, settings):
+    run.checkpoint(2)
+    run.follow()
+    run.hear(Status(Phase.ENDED, Cause.TIME))
+    settings.MISSING_SECONDS = 0
+    away = run.folder.rename(run.folder.with_name("away"))
+    run.sync()
+    assert run.submit().state == "queued"
+    shutil.copytree(away, run.folder, dirs_exist_ok=True)
+    run.say("resumed", 2, name="000002-0001", epoch=2)
+    assert pause(run).checkpoint_epoch == 2
+
+
+def test_an_odd_folder_does_not_keep_a_job_from_going_on(run):
+    run.say("start")
+    run.write("checkpoints", b"a file")
+    assert run.leave(Cause.EVICTED).state == "submitting"
+
+
+def test_a_job_that_is_deleted_in_doubt_is_still_cancelled(run):
+    link, submission, cancelled = run.link, run.sent, []
+    run.write(f"submits/{submission.token}/receipt", b"77\n")
+    run.job.submissions.update(scheduler_id="")
+    run.post("cancel")
+    run.post("abandon")
+    actions.delete(run.job_id)
+    link.scheduler.cancel = cancelled.extend
+    housekeeping.do_due(link)
+    assert [handle.id for handle in cancelled] == ["77"]
