@@ -92,8 +92,8 @@ class Supervisor:
         if idle < most:
             return None
         return (
-            f"The job was interrupted {idle} times in a row before it had stored a checkpoint, so it makes no "
-            "progress. Resume it with more time, a shorter checkpoint interval or a pool that evicts less, and "
+            f"The job was interrupted {idle} times in a row without progress: no start stored a "
+            "checkpoint. Resume it with more time, a shorter checkpoint interval or a pool that evicts less, and "
             "see that the cluster's disk has room. A script that does not train with Keras's fit must save its own "
             "files and exit 85."
         )

@@ -157,7 +157,7 @@ def test_a_job_that_restarts_without_progress_stops(api, cluster):
     for times in range(1, 6):
         api.wait_for_output(job, "awake", times)
         api.call("POST", f"jobs/{job}/interrupt")
-    assert "5 times in a row" in api.wait(job, "failed")["reason"]
+    assert "5 times in a row without progress" in api.wait(job, "failed")["reason"]
     assert api.log(job).count("awake") == 5
 
 
