@@ -45,6 +45,10 @@ def pause(job_id: int) -> None:
 
 def check_resumable(job: Job) -> None:
     if not job.can_resume:
+        if job.can_pause and job.submissions.filter(automatic=False).count() > 1:
+            raise IllegalMove(
+                f"This job has already been resumed, on {job.cluster}. Pause it first to change it again."
+            )
         advice = " Pause it first." if job.can_pause else ""
         raise IllegalMove(
             f"Only a paused, held or failed job can be resumed, and this one is {situation(job)}.{advice}"
@@ -89,7 +93,8 @@ def pin(job_id: int, name: str, pinned: bool = True) -> None:
     with locked(job_id) as job:
         checkpoint = checkpoints.of(job).filter(name=name.replace("\0", " ")).first()
         if checkpoint is None:
-            raise Http404(f"Job {job.pk} has no checkpoint “{name}”. It may have been pruned.")
+            why = "Only checkpoints need a pin." if name == endings.MODEL else "It may have been pruned."
+            raise Http404(f"Job {job.pk} has no checkpoint “{name}”. {why}")
         checkpoint.pinned = pinned
         checkpoint.save()
         if pinned:

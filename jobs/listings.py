@@ -60,7 +60,9 @@ def read(job: Job) -> Listing:
 def stored(job: Job) -> Listing:
     """From every cluster that it has been on. Of files with one path, the newest start's."""
     parts = [json.loads(path.read_bytes()) for path in job.data_folder.glob("files-*.json")]
-    files = sorted((File(**file) for part in parts for file in part["files"]), key=lambda file: (file.path, file.start))
+    gone = set(job.submissions.filter(folder_removed=True).values_list("pk", flat=True))
+    listed = (File(**file) for part in parts for file in part["files"] if file["submission"] not in gone)
+    files = sorted(listed, key=lambda file: (file.path, file.start))
     newest = list({file.path: file for file in files}.values())
     return Listing(newest, any(part["more"] for part in parts), max((part["time"] for part in parts), default=None))
 
@@ -81,6 +83,8 @@ def request(job_id: int, path: str) -> Artifact:
         file = next((file for file in stored(job).files if file.path == path), None)
         if file is None:
             raise Http404(f"Job {job.pk} has no file “{path[:300]}” in its list of files.")
+        if "\ufffd" in path:
+            raise IllegalMove("This file's name is not UTF-8, so it cannot be fetched. Have the script rename it.")
         under_way = job.artifacts.filter(kind=Artifact.Kind.FILE, stage__in=Artifact.UNDER_WAY)
         if same := under_way.filter(path=path).first():
             return same

@@ -146,7 +146,7 @@ class JobForm(forms.Form):
         if not epochs and minutes and resources.minutes and minutes >= resources.minutes:
             warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
         if resources.memory_mb <= 500:
-            warnings.append(f"{resources.memory_mb} MB of memory is too little for TensorFlow. 1 GB is 1,024 MB.")
+            warnings.append(f"{resources.memory_mb} MB of memory is too little for most training. 1 GB is 1,024 MB.")
         self.draft = Draft(
             owner_id=self.user.pk,
             name=self.cleaned_data["name"],

@@ -55,4 +55,5 @@ def _artifact(job: Job, name: str) -> Artifact:
     if name and offered:
         names = ", ".join(artifact.name for artifact in offered[:6])
         raise ValidationError(f"Job {job.pk} has no model or checkpoint “{name}”. It has {names}.")
-    raise ValidationError(f"Job {job.pk} has no model or checkpoint here to start from.")
+    advice = " Pin one on its page to have it fetched." if offered else ""
+    raise ValidationError(f"Job {job.pk} has no model or checkpoint here to start from.{advice}")

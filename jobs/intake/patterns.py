@@ -15,6 +15,11 @@ def split(texts: Iterable[str]) -> list[str]:
     if len(patterns) > MOST:
         raise ValidationError(f"Give at most {MOST} patterns for the files that come back.")
     for pattern in patterns:
+        # Taken as one, these would match nothing, and the job would come back empty.
+        if re.search(r"\s[*!]|/\s|\.\w+\s+\S+[./]", pattern):
+            raise ValidationError(
+                f"“{pattern[:100]}” looks like several patterns. Separate them with commas, or write ? for the space."
+            )
         if ".." in pattern.removeprefix("!").split("/") or not pattern.strip("!/") or "\0" in pattern:
             raise ValidationError(f"“{pattern[:100]}” names nothing in the script's working folder. Try “*.keras”.")
     return patterns

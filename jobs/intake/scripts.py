@@ -34,7 +34,7 @@ def tidy(name: str, data: bytes) -> bytes:
         raise ValidationError(f"“{name}” is an archive. Upload the script itself, and the rest as more files.")
     text, readable = _decode(data)
     if "\0" in text or len(_BINARY.findall(text[:4096])) > 8 or data.startswith(b"%PDF-"):
-        raise ValidationError(f"“{name}” is a binary file, not a Python script. Choose the script's .py file.")
+        raise ValidationError(f"“{name}” is a binary file, not a script. Choose the script's .py or .sh file.")
     if not text.strip():
         raise ValidationError(f"“{name}” is empty. Save the script, then choose it again.")
     if kind := _other_kind(name, text):
@@ -52,8 +52,10 @@ def is_shell(name: str, data: bytes) -> bool:
 
 
 def syntax_warning(name: str, data: bytes) -> str | None:
-    if len(data) > _LARGEST_CHECKED or is_shell(name, data):
+    if len(data) > _LARGEST_CHECKED:
         return None
+    if is_shell(name, data):
+        return _paste_warning(name, data.decode(errors="replace"))
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(data, "<script>", "exec", dont_inherit=True)
@@ -72,6 +74,13 @@ def _names_a_shell(name: str, text: str) -> bool:
     if name.lower().endswith(".py") or re.match(r"#![^\n]*python", text):
         return False
     return name.lower().endswith((".sh", ".bash")) or _SHELL.match(text.lstrip()) is not None
+
+
+def _paste_warning(name: str, text: str) -> str | None:
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.lstrip().startswith("#") and re.search("[\u00a0\u200b\u202f]", line):
+            return f"“{name}”, line {number}: a shell takes its no-break or zero-width space for part of a word."
+    return None
 
 
 def _for_a_shell(text: str) -> bytes:

@@ -137,3 +137,8 @@ def test_an_own_account_comes_before_the_shared_one_and_serves_nobody_else(alice
     own = Account.objects.create(cluster=Cluster.objects.get(name="practice-htcondor"), owner=alice.user)
     assert alice.submit().account == own
     assert bob.submit().account.owner is None
+
+
+@pytest.mark.parametrize("patterns", ["*.csv *.txt", "results/ plots/", "a.csv b.csv", "out !*.npy"])
+def test_patterns_without_commas_are_refused(alice, patterns):
+    assert "Separate them with commas" in alice.refusal(outputs=patterns)

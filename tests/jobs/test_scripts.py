@@ -87,6 +87,11 @@ def test_python_is_not_taken_for_shell(alice, name, line):
     assert alice.submit(script=upload(name, f"{line}\nprint(1)\n")).interpreter == "python"
 
 
+def test_a_pasted_space_in_a_shell_script_is_a_warning_with_its_line(alice):
+    (warning,) = alice.submit(script=upload("a.sh", "# a\u00a0comment\nif [\u00a0-e x ]; then :; fi\n")).warnings
+    assert "line 2" in warning
+
+
 def test_bad_syntax_is_a_warning_with_its_line(alice):
     job = alice.submit(script=upload(content="x = 1\r\n\r\nprint 'old'\r\n"), files=[upload("lib.py", "\ndef f(:\n")])
     assert [warning.partition(":")[0] for warning in job.warnings] == ["“train.py”, line 3", "“lib.py”, line 2"]

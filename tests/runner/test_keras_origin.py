@@ -74,7 +74,7 @@ def test_code_before_a_resumed_fit_sees_the_same_weights(make_job, trained):
     [
         ("checkpoint", "Dense(8", "Dense(9", "hidden/kernel has shape (4, 8), and the model's has (4, 9)"),
         ("model", "Dense(8", "Dense(9", "hidden/kernel of shape (4, 9), but has layers/"),
-        ("model", ", keras.layers.Dense(1)]", "]", "no place for its layers/dense_1/vars/0 of shape (8, 1)"),
+        ("model", "Dense(1)]", "Lambda(lambda x: x[:, :1])]", "no place for its layers/dense_1/vars/0 of shape (8, 1)"),
     ],
 )
 def test_weights_that_do_not_fit_fail_the_job(make_job, trained, kind, old, new, reason):

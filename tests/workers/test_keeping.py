@@ -260,3 +260,13 @@ def test_a_file_that_cannot_be_had_does_not_hold_up_a_pause(run):
     run.post("files", path=path)
     run.post("pause")
     assert run.leave().state == "paused"
+
+
+def test_what_cannot_be_fetched_is_refused_at_once(run):
+    succeed(run, **{"a.txt": False, "lat\udce9.txt": False})
+    run.leave(Cause.EXITED)
+    listing(run)
+    assert "not UTF-8" in run.post("files", 409, path="lat\ufffd.txt")["detail"]
+    run.person.api.delete(f"/api/v1/jobs/{run.job_id}/files")
+    assert run.get("files").json()["items"] == []
+    run.post("files", 404, path="a.txt")

@@ -230,6 +230,7 @@ def test_a_cancelled_job_never_comes_back(run, when):
 def test_a_pause_before_the_submit_needs_no_cluster(run):
     pause(run)
     run.post("resume")
+    assert "already been resumed" in run.post("resume", 409)["detail"]
     assert run.post("pause")["state"] == "paused"
     run.post("resume")
     assert run.submit().state == "queued"
