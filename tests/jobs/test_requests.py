@@ -18,7 +18,7 @@ def preview(person, **fields):
 
 
 def flags(person, **fields):
-    return [line for line in preview(person, **fields).splitlines() if line[:1] == "+" and "Token" not in line]
+    return [line for line in preview(person, **fields).splitlines() if line[:1] == "+" and "Gpuportal" not in line]
 
 
 def test_defaults(alice):
