@@ -8,7 +8,8 @@ from tests.people import Person
 from tests.stack.harness import Portal
 
 # scripts/test runs lanes side by side, since most slow tests wait. Each lane shares its clusters or its portal.
-OWN_LANES = ("runner", "stack", "soak")
+OWN_LANES = ("runner", "stack")
+APART = ("test_soak.py", "test_postgresql.py")  # these share nothing, and go to whichever worker is free first
 
 
 def pytest_addoption(parser):
@@ -19,7 +20,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     for item in items:
         folder = item.path.parent.name
-        item.add_marker(pytest.mark.xdist_group(folder if folder in OWN_LANES else "rest"))
+        lane = "apart" if item.path.name in APART else folder if folder in OWN_LANES else "rest"
+        item.add_marker(pytest.mark.xdist_group(lane))
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]

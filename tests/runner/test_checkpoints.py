@@ -97,6 +97,7 @@ def test_a_corrupt_checkpoint_falls_back_and_one_that_does_not_fit_is_an_error(m
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_failed_fit_leaves_its_plain_traceback_and_the_checkpoints_due_by_the_clock(make_job):
     job = make_job(FAILS_IN_EPOCH_4, checkpoint_epochs=None, checkpoint_minutes=1e-9)
     start = job.run()

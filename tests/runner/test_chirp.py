@@ -97,6 +97,7 @@ def test_the_outbox_does_not_overwrite_an_earlier_start(make_job, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_killed_fit_resumes_on_another_node_though_one_upload_failed(chirp_job):
     job, proxy = chirp_job(SCRIPTS / "arrays.py", checkpoint_epochs=2)
     proxy.fault = lambda command, path: NO_SPACE if command == "write" and "000002" in path else None

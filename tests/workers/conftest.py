@@ -31,6 +31,7 @@ class Run:
         job.submissions.update(attempted=True, scheduler_id="1")
         Job.objects.update(state=State.QUEUED)
         self.links = {row.pk: Link(leases.acquire(row.pk), Address.of(row)) for row in Account.objects.all()}
+        self.folder = Path(self.sent.folder)
         self.write("spec.json", {})
 
     @property
@@ -41,10 +42,6 @@ class Run:
     def sent(self):
         """The last submission that reached its scheduler."""
         return self.job.submissions.exclude(scheduler_id="").last()
-
-    @property
-    def folder(self):
-        return Path(self.sent.folder)
 
     @property
     def link(self):
@@ -130,6 +127,7 @@ class Run:
             for submission in delivery.due(link):
                 delivery.deliver(link, submission.pk)
             submitting.submit_due(link)
+        self.folder = Path(self.sent.folder)
         return self.job
 
     def keep_house(self):
