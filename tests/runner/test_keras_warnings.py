@@ -32,7 +32,8 @@ ANSWERS_SIGTERM = """
     keras.utils.set_random_seed(1)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     model.compile("adam", "mse")
-    signal.signal(signal.SIGTERM, lambda *_: setattr(model, "stop_training", True))
+    if "PAUSE" in os.environ:  # a held script with a handler would be given minutes to end
+        signal.signal(signal.SIGTERM, lambda *_: setattr(model, "stop_training", True))
     for epochs in (4, 1):
         report(model, model.fit(x, y, 16, epochs, shuffle=False, callbacks=[Pause()], verbose=0))
     print("STEPS", int(model.optimizer.iterations))

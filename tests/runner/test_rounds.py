@@ -88,7 +88,7 @@ def test_every_kind_of_change_is_restored(either_job):
         """
     job = either_job(script, files=dict.fromkeys(["gone.txt", "data/a", "swapped", "notes.txt", "tool.sh"], "given"))
     first = job.start()
-    first.wait_until(lambda: "waiting" in first.log and first.events("checkpoint"), "the checkpoint")
+    first.wait_until(lambda: first.log.endswith("waiting\n") and first.events("checkpoint"), "the checkpoint")
     first.stop(signal.SIGKILL)
     second = job.run()
     assert second.log + "waiting\n" == first.log
