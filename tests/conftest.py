@@ -4,6 +4,7 @@ import pytest
 
 from gpuportal.practice import tools
 from gpuportal.practice.clusters import Access, PracticeClusters
+from tests import programs
 from tests.people import Person
 from tests.stack.harness import Portal
 
@@ -35,6 +36,12 @@ def practice(tmp_path_factory):
     access = clusters.start()
     yield SimpleNamespace(clusters=clusters, access=access)
     clusters.stop()
+
+
+@pytest.fixture(scope="session")
+def old_tensorflow():
+    """The path of a Python 3.7 that has TensorFlow 2.6."""
+    return programs.old_tensorflow()
 
 
 @pytest.fixture

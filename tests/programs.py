@@ -12,6 +12,12 @@ def postgresql():
     return tools.install_conda("postgresql", ["postgresql =17", "bubblewrap"], print) / "bin"
 
 
+def old_tensorflow():
+    """The Python of CHTC's TensorFlow template."""
+    specs = ["python ==3.7.12", "tensorflow ==2.6.0 cpu_py37*", "keras ==2.6.0"]
+    return tools.install_conda("tensorflow26", specs, print) / "bin" / "python"
+
+
 def chromium():
     if found := os.environ.get("CHROMIUM") or shutil.which("chromium"):
         return found
@@ -31,5 +37,7 @@ if __name__ == "__main__":
         tools.install_clusters(print, accounting="--full" in sys.argv)
         postgresql()
         chromium()
+        if "--full" in sys.argv:
+            old_tensorflow()
     except PracticeError as error:
         raise SystemExit(str(error)) from None
