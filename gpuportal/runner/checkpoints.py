@@ -8,7 +8,7 @@ import json
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
 from . import names
 from .folder import remove_tree
@@ -16,7 +16,7 @@ from .folder import remove_tree
 FORMAT = 1
 MANIFEST = "manifest.json"
 FIT_OUTPUTS = "outputs.tar"
-_NAME = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9]+))?")
+_NAME = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9]+)(?:-([0-9]+))?)?")
 KERAS, FILES = "keras", "files"
 GARBLED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)  # what using damaged JSON can raise
 
@@ -29,6 +29,7 @@ class Checkpoint:
     size: int
     needs: tuple[str, ...]
     kind: str = KERAS
+    holds: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, folder: Path) -> Checkpoint:
@@ -37,27 +38,36 @@ class Checkpoint:
     @classmethod
     def of(cls, name: str, manifest: dict[str, Any]) -> Checkpoint:
         size = sum(file["size"] for file in manifest["files"])
-        needs = tuple(manifest.get("needs", ()))
-        return cls(name, manifest["epoch"], manifest["position"], size, needs, manifest.get("kind", KERAS))
+        needs, holds = tuple(manifest.get("needs", ())), tuple(manifest.get("holds", ()))
+        return cls(name, manifest["epoch"], manifest["position"], size, needs, manifest.get("kind", KERAS), holds)
 
     @property
     def round(self) -> int:
-        return rank(self.name)[0]
+        return rank(self.name).round
 
     def event_fields(self) -> dict[str, Any]:
-        return {**asdict(self), "needs": list(self.needs), "round": self.round}
+        lists = {"needs": list(self.needs), "holds": list(self.holds)}
+        return {**asdict(self), **lists, "round": self.round, "step": rank(self.name).step}
 
 
-def folder_name(position: int, start: int, round: int = 0) -> str:
-    return f"{position:06d}-{start:04d}" + (f"-{round:04d}" if round else "")
+class Rank(NamedTuple):
+    """The numbers in a checkpoint's name. The newest has the greatest."""
+
+    round: int
+    position: int
+    step: int
+    start: int
 
 
-def rank(name: str) -> tuple[int, int, int]:
-    """The round, position and start in a name. The newest checkpoint has the greatest."""
+def folder_name(position: int, start: int, round: int = 0, step: int = 0) -> str:
+    return f"{position:06d}-{start:04d}" + (f"-{round:04d}" if round or step else "") + (f"-{step:08d}" if step else "")
+
+
+def rank(name: str) -> Rank:
     match = _NAME.fullmatch(name)
     if not match:
         raise ValueError(f"{name!r} is not the name of a checkpoint")
-    return int(match[3] or 0), int(match[1]), int(match[2])
+    return Rank(int(match[3] or 0), int(match[1]), int(match[4] or 0), int(match[2]))
 
 
 def newest_first(found: Iterable[str]) -> list[str]:
@@ -67,7 +77,8 @@ def newest_first(found: Iterable[str]) -> list[str]:
 
 def listed(root: Path) -> list[tuple[int, int, str]]:
     """The position, start and name of each checkpoint, newest first."""
-    return [(*rank(name)[1:], name) for name in newest_first(path.name for path in root.glob("*"))]
+    found = newest_first(path.name for path in root.glob("*"))
+    return [(rank(name).position, rank(name).start, name) for name in found]
 
 
 def measure(path: Path) -> dict[str, Any]:
@@ -90,7 +101,9 @@ def paths(folder: Path) -> list[str]:
     return sorted(set(below(folder, "")) - {MANIFEST})
 
 
-def seal(folder: Path, epoch: int | None, position: int, needs: list[str], kind: str = KERAS) -> Checkpoint:
+def seal(
+    folder: Path, epoch: int | None, position: int, needs: list[str], kind: str = KERAS, holds: Sequence[str] = ()
+) -> Checkpoint:
     """Write the manifest of the files in a folder."""
     draft = folder.with_name(f"{folder.name}.{MANIFEST}")
     try:
@@ -101,7 +114,9 @@ def seal(folder: Path, epoch: int | None, position: int, needs: list[str], kind:
             "kind": kind,
             "epoch": epoch,
             "position": position,
+            "step": rank(folder.name).step,
             "needs": needs,
+            "holds": list(holds),
             "files": files,
         }
         draft.write_bytes(json.dumps({**manifest, "digest": _digest(manifest)}, indent=1).encode())

@@ -39,7 +39,8 @@ class Exchange:
         self.staging = root / "staging"  # checkpoints that await their upload
         self.standby = root / "standby"  # the last epoch that no checkpoint holds, stored only on an interruption
         self.export = root / "export"  # the trained model, for model.tar.gz
-        self.stopping = root / "stopping"  # exists once the scheduler has told the runner to stop
+        self.warned = root / "warned"  # exists once the runner must stop: the hook is to save at its next batch
+        self.stopping = root / "stopping"  # exists once the runner no longer waits for that, and signals the script
         self.site = root / "site"  # on the script's PYTHONPATH
         self.private = root / "private"  # the supervisor's own
         self._plan = root / "plan.json"

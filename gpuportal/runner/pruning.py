@@ -72,7 +72,7 @@ class Pruner:
     def _clear_incoming(self) -> None:
         names = self._folder.names("incoming")
         for name in checkpoints.newest_first(names):
-            if checkpoints.rank(name)[2] < self._context.number:
+            if checkpoints.rank(name).start < self._context.number:
                 self.discard(f"incoming/{name}")
         for name in names:
             if name.endswith(DISCARDED):

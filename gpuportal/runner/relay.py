@@ -9,6 +9,7 @@ from typing import Any
 
 from . import workdir
 from .context import Context
+from .hook import alarm
 from .uploads import Staged, Uploader
 
 SLOW_UPLOAD_BYTES_PER_SECOND = 20e6
@@ -26,6 +27,9 @@ class Relay:
         self.fit_ended: float | None = None  # when, unless another has begun to train since
         self.error: str | None = None
         self.last_notice = ""
+        self.alarm = alarm.DEAF
+        self.pace = 0.0  # the time between the last two reports of progress, which is at least a batch's
+        self._progressed: float | None = None
         self._context = context
         self._uploader = uploader
         self._standby: dict[str, Any] | None = None
@@ -44,6 +48,10 @@ class Relay:
                 self._allow_for(self._context.exchange.standby / fields["name"])
             elif event == "error":
                 self.error = fields["text"]
+            elif event == "alarm":
+                self.alarm = fields["state"]
+            elif event == "declined":
+                self.unrestored = None
             elif event == "export":
                 self.has_model, self.model_is_due = True, fields["due"]
             elif not self._is_repetition(event, fields):
@@ -54,6 +62,7 @@ class Relay:
                 self.unrestored = None
             elif event == "progress":
                 self.fit_ended = None
+                self.pace, self._progressed = fields["time"] - (self._progressed or fields["time"]), fields["time"]
 
     def is_in_fit(self) -> bool:
         """Whether a fit that has saved an epoch still runs, or was killed."""
@@ -90,7 +99,8 @@ class Relay:
             return False
 
     def _store(self, folder: Path, fields: dict[str, Any]) -> None:
-        self._uploader.add(Staged(folder, fields["epoch"], fields["position"], fields["needs"]))
+        place = (fields["epoch"], fields["position"], fields["needs"])
+        self._uploader.add(Staged(folder, *place, fields["kind"], tuple(fields["holds"])))
 
     def _allow_for(self, standby: Path) -> None:
         """With a long interval, the standby may be the first thing that this start has to store."""

@@ -99,7 +99,9 @@ class Rounds:
         self._pruner.damaged.update(choice.passed_over)
         # A start that goes on has told of the others' already.
         news = [
-            name for name in choice.passed_over if not context.continued or checkpoints.rank(name)[2] == context.number
+            name
+            for name in choice.passed_over
+            if not context.continued or checkpoints.rank(name).start == context.number
         ]
         for name in news:
             context.journal.notice(f"Checkpoint {name} was passed over: {choice.passed_over[name]}.")

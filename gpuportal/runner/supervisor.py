@@ -71,7 +71,7 @@ class Supervisor:
         error = relay.error
         if exit_code == 0 and relay.unrestored and not error:
             error = (
-                f"The script ended without reaching the fit call that checkpoint {relay.unrestored} belongs to, so "
+                f"The script ended without reaching the training that checkpoint {relay.unrestored} belongs to, so "
                 "it did not run as it did before the interruption. Run it again as a new job."
             )
         if exit_code == 0 and relay.model_is_due and not error:
@@ -94,8 +94,7 @@ class Supervisor:
         return (
             f"The job was interrupted {idle} times in a row without progress: no start stored a "
             "checkpoint. Resume it with more time, a shorter checkpoint interval or a pool that evicts less, and "
-            "see that the cluster's disk has room. A script that does not train with Keras's fit must save its own "
-            "files and exit 85."
+            "see that the cluster's disk has room. If the job is unprotected, its page says how to protect it."
         )
 
     def _conclude(self, exit_code: int, error: str | None) -> int:

@@ -9,6 +9,7 @@ from . import archive, child, node
 from .child import Child
 from .context import Context
 from .exits import CHECKPOINTED, FAILED, KILLED, TERMINATED
+from .hook import alarm
 from .pruning import Pruner
 from .relay import Relay
 from .room import OutOfRoom
@@ -27,6 +28,8 @@ USUAL_SETTLE_SECONDS = 0.5
 BRIEF_GRACE_SECONDS = 2.0
 SAVING_GRACE_SECONDS = 300.0
 STANDBY_SECONDS = 10.0
+FALLBACK_SECONDS = 5.0
+LONGEST_BATCH_SECONDS = 15.0  # Slurm kills a job 30 s after its SIGTERM, by default
 LEFTOVER_GRACE_SECONDS = 30.0
 LEFTOVER_OUTPUT_SECONDS = 0.3
 LOOK_SECONDS, CLOSE_LOOK_SECONDS = 1.0, 0.2
@@ -77,6 +80,7 @@ class Training:
         """End the script, and store all that can be kept of its work."""
         script, self._child = self._child, None
         if script:
+            self._warn(script)
             with contextlib.suppress(OSError):
                 self._context.exchange.stopping.touch()
             has_finished = self._end(script, min(SAVING_GRACE_SECONDS, self._context.stop.seconds_left / 2))
@@ -157,6 +161,25 @@ class Training:
             self._stillness.look(processes)
         now = time.monotonic()
         return now + max(CLOSE_LOOK_SECONDS if watches_files else LOOK_SECONDS, min(20 * (now - began), 5))
+
+    def _warn(self, script: Child) -> None:
+        """Let a hook that listens reach the end of its batch, and save there."""
+        relay, began = self.relay, time.monotonic()
+        with contextlib.suppress(OSError):
+            self._context.exchange.warned.touch()
+        relay.pump()
+        grace = min(SAVING_GRACE_SECONDS, self._context.stop.seconds_left / 2)
+        patience = {
+            alarm.LISTENING: min(BRIEF_GRACE_SECONDS + 2 * relay.pace, LONGEST_BATCH_SECONDS),
+            alarm.SAVING: grace,
+        }
+        has_fallback = False
+        while not script.is_over() and time.monotonic() - began < min(grace, patience.get(relay.alarm, 0)):
+            if not has_fallback and time.monotonic() - began > FALLBACK_SECONDS:
+                relay.store_standby(script_runs=True)  # the scheduler may not wait as long as the hook
+                has_fallback = True
+            time.sleep(POLL_SECONDS)
+            relay.pump()
 
     def _end(self, script: Child, grace: float) -> bool:
         """Return False if it had to be killed while it may have been saving."""

@@ -28,6 +28,7 @@ class Staged:
     position: int
     needs: list[str]
     kind: str = checkpoints.KERAS
+    holds: tuple[str, ...] = ()
 
 
 class Uploader:
@@ -111,7 +112,9 @@ class Uploader:
         if (staged.folder / checkpoints.MANIFEST).exists():  # by an earlier try
             checkpoint = Checkpoint.read(staged.folder)
         else:
-            checkpoint = checkpoints.seal(staged.folder, staged.epoch, staged.position, staged.needs, staged.kind)
+            checkpoint = checkpoints.seal(
+                staged.folder, staged.epoch, staged.position, staged.needs, staged.kind, staged.holds
+            )
         present = folder.names("checkpoints")
         missing = [name for name in staged.needs if name not in present and folder.durable]
         if missing:

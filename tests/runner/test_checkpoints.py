@@ -72,7 +72,7 @@ def test_a_script_that_never_reaches_its_checkpoint_has_not_succeeded(make_job):
     store(job.folder / "checkpoints", "000001-0001")
     result = job.run().result
     assert (result["exit_code"], result["model"]) == (0, None)
-    assert "without reaching the fit call" in result["error"]
+    assert "without reaching the training" in result["error"]
 
 
 @pytest.mark.slow

@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any, Callable
 
 from .. import archive, workdir
-from ..exchange import Exchange, Plan
+from ..exchange import Exchange
 from . import portable
-from .report import Reporter
+from .process import Process
 
 MODEL = archive.KERAS_MODEL
 LAST_MODEL = "model.last.keras"
 WEIGHTS = "model.weights.h5"
 
 
-def export_model(model: Any, exchange: Exchange, plan: Plan, reporter: Reporter, began_ns: int) -> None:
-    for earlier in exchange.export.iterdir():  # of another Python that the same shell script ran
-        earlier.unlink()
+def export_model(model: Any, process: Process) -> None:
+    exchange, plan, reporter = process.exchange, process.plan, process.reporter
     outputs = workdir.changed(workdir.files(Path(plan.working_folder)), plan.inputs)
     # A script that saves itself before each exit 85 may not do so after its last epochs.
-    is_behind = plan.round > 0 and MODEL in outputs and outputs[MODEL][1] < began_ns
+    is_behind = plan.round > 0 and MODEL in outputs and outputs[MODEL][1] < process.began_ns
     if archive.own_archive(outputs) or (MODEL in outputs and not is_behind):
         return
     with warnings.catch_warnings():

@@ -123,7 +123,7 @@ class Fit:
             training.saver.save(self._state, self._mark(finished=True, stopped=stopped))
 
     def release(self) -> None:
-        self._training.saver.settle()
+        self._training.saver.end_call()
         for callback in self._silenced_headers:
             callback.append_header = True
 

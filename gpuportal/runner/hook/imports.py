@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any, Callable
 
+    from .process import Process
+
 # Where `Model` is defined: in Keras 3, then in the Keras 2 that older or legacy `tf.keras` stands for.
 MODEL_MODULES = (
     "keras.src.models.model",
@@ -31,18 +33,23 @@ LOADER_MODULES = (
 
 
 def install(exchange: str, seed: int) -> None:
-    python = Python(exchange)
-    seeding = Seeding(python.own_seed(seed))
+    python = Python(exchange, seed)
+    seeding = Seeding(python.own_seed())
+
+    def process() -> Process:
+        from .process import Process
+
+        return Process.of(exchange, seeding, python)
 
     def hook_model(module: ModuleType) -> None:
         from . import patch
 
-        patch.hook_model(module.Model, exchange, seeding, python)
+        patch.hook_model(module.Model, process())
 
     def hook_loader(module: ModuleType) -> None:
         from . import patch
 
-        patch.hook_loader(module, exchange, seeding, python)
+        patch.hook_loader(module, process())
 
     def tell_if_origin_unused() -> None:
         from . import origin_use
@@ -52,6 +59,7 @@ def install(exchange: str, seed: int) -> None:
     actions: dict[str, Callable[[ModuleType], None]] = {
         "random": seeding.seed_python,
         "numpy.random": seeding.seed_numpy,
+        "torch": seeding.seed_torch,
         "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
         **dict.fromkeys(MODEL_MODULES, hook_model),
     }

@@ -12,7 +12,10 @@ import time
 class Python:
     """This process. It signs in as it starts, so that the others can see it long before it has imported Keras."""
 
-    def __init__(self, exchange: str) -> None:
+    def __init__(self, exchange: str, seed: int) -> None:
+        self._exchange = exchange
+        self._seed = seed
+        self.rank = int(os.environ["LOCAL_RANK"]) if os.environ.get("LOCAL_RANK", "").isdecimal() else 0
         self.pid = os.getpid()
         self.began = time.monotonic()  # all of a node's processes share this clock
         self.name = _name(self.pid)
@@ -26,14 +29,21 @@ class Python:
             signature = b"\0".join([os.getcwdb(), *_read("/proc/self/cmdline").split(b"\0")[1:-1]])
             self.words = os.fsdecode(signature).split("\0")
             os.makedirs(self._register, exist_ok=True)
-            with open(f"{self._register}/{self.name}", "wb") as entry:
-                entry.write(signature)
+            if not self.rank:  # the first rank stands for all
+                with open(f"{self._register}/{self.name}", "wb") as entry:
+                    entry.write(signature)
         except OSError:
             pass
 
-    def own_seed(self, seed: int) -> int:
+    def own_seed(self) -> int:
         """Another after each Python that has trained, or a shell's loop would train the same model every time."""
-        return (seed + 0x9E3779B1 * sum(name.startswith("turn-") for name in _list(self.turns_folder))) % 2**32
+        turns = sum(name.startswith("turn-") for name in _list(self.turns_folder))
+        return (self._seed + 0x9E3779B1 * turns + 0xC2B2AE35 * self.rank) % 2**32
+
+    def inheritance(self) -> dict[str, str]:
+        """The environment variables that give the hook to a Python which this one starts, such as another rank."""
+        search_path = filter(None, (f"{self._exchange}/site", os.environ.get("PYTHONPATH")))
+        return {"PYTHONPATH": os.pathsep.join(search_path), "GPUPORTAL_SEED": str(self._seed)}
 
     def others(self) -> dict[str, list[str]]:
         """The words of each of the others that still run, by name."""

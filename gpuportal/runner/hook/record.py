@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..checkpoints import KERAS
+
 FORMAT = 1
 RECORD = "state.json"
 STATE = "state.npz"
@@ -17,7 +19,7 @@ WEIGHTS = "weights.npz"
 class Mark:
     """Where in the script a checkpoint was made."""
 
-    fit: int  # which call of its Python, from 1
+    fit: int  # which call of its Python, from 1: fit calls and entries into loops are counted together
     initial_epoch: int
     epochs: int
     epoch: int
@@ -25,6 +27,8 @@ class Mark:
     finished: bool
     turn: int = 1  # which of the Pythons that train, from 1
     stopped: bool = False  # a callback has ended the training, though the call may not have returned
+    step: int = 0  # batches done in the epoch after `epoch`
+    kind: str = KERAS
 
     @property
     def call(self) -> tuple[int, int]:

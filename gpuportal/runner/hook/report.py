@@ -9,18 +9,23 @@ from pathlib import Path
 from typing import Any, Iterator, NoReturn
 
 from ..exchange import Exchange
+from ..protection import Protection
 
 
 class Reporter:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
         self._noticed: set[str] = set()
+        self._protection: Protection | None = None
+        self.is_quiet = False  # of several ranks, the first speaks for all
 
     @classmethod
     def at(cls, exchange: str) -> Reporter:
         return cls(Exchange(Path(exchange)))
 
     def send(self, event: str, **fields: Any) -> None:
+        if self.is_quiet and event != "error":
+            return
         try:
             self._exchange.send(event, **fields)
         except OSError:
@@ -40,6 +45,11 @@ class Reporter:
             self.notice(text)
             with contextlib.suppress(OSError):
                 marker.touch()
+
+    def protection(self, verdict: Protection) -> None:
+        if verdict != self._protection:
+            self._protection = verdict
+            self.send("protection", **verdict.event_fields())
 
     def fault(self, what: str, error: Exception) -> None:
         self.notice(f"{what} ({summary(error)}). The script goes on.", topic=f"{what}: {type(error)}")

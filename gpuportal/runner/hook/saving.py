@@ -1,4 +1,4 @@
-"""After each epoch: stage a checkpoint for the supervisor to upload if one is due, and otherwise keep a standby."""
+"""After an epoch or a batch: stage a checkpoint for upload if one is due, and otherwise keep a standby."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from typing import Any, Callable
 
 from .. import checkpoints
 from ..exchange import Exchange, Plan
+from .alarm import Alarm
+from .capturing import Declined, Pending, State
 from .record import Mark
 from .report import Reporter
-from .snapshot import Arrays, FitState
 from .standby import Standby, Standbys
 from .turns import Ledger
 
 MOST_STAGED = 3
 ROOM_SECONDS = 5.0
 BACKGROUND_BYTES = 32_000_000  # a standby of this size is written beside the next epoch
-# Once standbys have used up this allowance and this share of the time, they are spaced out.
-ALLOWANCE_SECONDS = 5.0
-SHARE = 0.02
-SPACING_SECONDS = 2.0
+# Standbys may take this share of the time, or these allowances if that is more. Beyond it the alarm replaces them.
+SHARE = 0.01
+CPU_ALLOWANCE_SECONDS, WALL_ALLOWANCE_SECONDS = 0.75, 5.0
 STANDBY_FAULT = "The last epoch could not be kept, so an eviction's warning would not save it"
 
 
@@ -37,10 +37,11 @@ class Saver:
         self._ledger = ledger
         self._reporter = reporter
         self._standbys = Standbys(exchange)
+        self.alarm = Alarm(exchange, reporter)
         self._interval = plan.checkpoint_minutes * 60 if plan.checkpoint_minutes else math.inf
         self._saved_position = ledger.position
-        self._began = self._saved_at = self._kept_at = self._epoch_ended = time.monotonic()
-        self._spent = self._epoch_seconds = 0.0
+        self._began = self._tried_at = self._saved_at = self._epoch_ended = time.monotonic()
+        self._cpu_spent = self._wall_spent = self._epoch_seconds = 0.0
         self._behind = False
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
@@ -50,21 +51,41 @@ class Saver:
         self._saved_position = position
         self._saved_at = self._epoch_ended = time.monotonic()
 
-    def save_epoch(self, state: FitState, mark: Mark) -> None:
-        now = time.monotonic()
+    def save_epoch(self, state: State, mark: Mark) -> None:
+        now, cpu = time.monotonic(), time.thread_time()
         self._epoch_seconds, self._epoch_ended = now - self._epoch_ended, now
-        is_dear = self._spent > ALLOWANCE_SECONDS + SHARE * (now - self._began)
-        if is_dear and now - self._kept_at < SPACING_SECONDS and not self._is_due(mark):
-            return
-        self.settle()
-        if self._is_due(mark):
+        if self.alarm.is_raised():
+            self._answer(state, mark)
+        elif self._is_due(mark):
             self.save(state, mark)
+        elif self._is_dear():
+            self.alarm.listen()
         else:
             self.stand_by(state, mark, timed=True)
-            self._spent += time.monotonic() - now
-        self._kept_at = time.monotonic()
+            self._wall_spent += time.monotonic() - now
+            self._cpu_spent += time.thread_time() - cpu
 
-    def save(self, state: FitState, mark: Mark) -> None:
+    def wants_step(self) -> bool:
+        """Cheap enough to ask after every batch."""
+        return self.alarm.is_raised() or time.monotonic() - max(self._saved_at, self._tried_at) >= self._interval
+
+    def save_step(self, state: State, mark: Mark) -> None:
+        if self.alarm.is_raised():
+            self._answer(state, mark)
+        else:
+            self.save(state, mark)
+            self._tried_at = time.monotonic()  # one that fails must not be tried again at every batch
+
+    def end_call(self) -> None:
+        self.settle()
+        self.alarm.stop_listening()
+
+    def _answer(self, state: State, mark: Mark) -> None:
+        with self.alarm.answering():
+            if self._fields(mark)["name"] != self.restored:
+                self.stand_by(state, mark, at_once=True)
+
+    def save(self, state: State, mark: Mark) -> None:
         self.settle()
         name = self._fields(mark)["name"]
         if name == self.restored:  # this start's own standby, stored as the runner handed its sandbox to HTCondor
@@ -81,23 +102,23 @@ class Saver:
         if standby:
             self._promote(standby)
         else:
-            self._stage(mark, time.monotonic(), lambda folder: state.capture(folder, mark, []).write())
+            self._stage(mark, time.monotonic(), lambda folder: _write(state.capture(folder, mark, [])))
 
-    def stand_by(self, state: FitState, mark: Mark, timed: bool = False, at_once: bool = False) -> Standby | None:
+    def stand_by(self, state: State, mark: Mark, timed: bool = False, at_once: bool = False) -> Standby | None:
         """`timed`: it becomes a checkpoint if the interval's moment comes before the next epoch's end."""
         self.settle()
         try:
-            standby, arrays = self._standbys.capture(state, mark, self._fields(mark))
+            standby, pending = self._standbys.capture(state, mark, self._fields(mark))
         except Exception as error:
             self._give_up_standby(error)
             return None
-        in_background = not at_once and arrays.size >= BACKGROUND_BYTES
-        if not in_background and not self._complete(standby, arrays):
+        in_background = not at_once and pending.size >= BACKGROUND_BYTES
+        if not in_background and not self._complete(standby, pending):
             return None
         timed = timed and self._interval < math.inf
 
         def follow_up() -> None:
-            if in_background and not self._complete(standby, arrays):
+            if in_background and not self._complete(standby, pending):
                 return
             seconds_left = self._saved_at + self._interval - time.monotonic()
             if timed and not self._superseded.wait(seconds_left) and self._has_room():
@@ -121,13 +142,20 @@ class Saver:
         seconds = time.monotonic() - self._saved_at + (self._epoch_seconds if self._plan.restarts else 0)
         return mark.position - self._saved_position >= epochs or seconds >= self._interval
 
-    def _fields(self, mark: Mark) -> dict[str, Any]:
-        name = checkpoints.folder_name(mark.position, self._plan.start, self._plan.round)
-        return {"name": name, "epoch": mark.epoch, "position": mark.position, "needs": list(self._ledger.needs)}
+    def _is_dear(self) -> bool:
+        share = SHARE * (time.monotonic() - self._began)
+        return self._cpu_spent > max(share, CPU_ALLOWANCE_SECONDS) or self._wall_spent > max(
+            share, WALL_ALLOWANCE_SECONDS
+        )
 
-    def _complete(self, standby: Standby, arrays: Arrays) -> bool:
+    def _fields(self, mark: Mark) -> dict[str, Any]:
+        name = checkpoints.folder_name(mark.position, self._plan.start, self._plan.round, mark.step)
+        needs = list(self._ledger.needs)
+        return {"name": name, "kind": mark.kind, "epoch": mark.epoch, "position": mark.position, "needs": needs}
+
+    def _complete(self, standby: Standby, pending: Pending) -> bool:
         try:
-            self._standbys.complete(standby, arrays)
+            self._standbys.complete(standby, pending)
         except Exception as error:
             self._give_up_standby(error)
             return False
@@ -135,21 +163,29 @@ class Saver:
 
     def _give_up_standby(self, error: Exception) -> None:
         self._standbys.discard_draft()
-        self._reporter.fault(STANDBY_FAULT, error)
+        self._tell_fault(STANDBY_FAULT, error)
+
+    def _tell_fault(self, what: str, error: Exception) -> None:
+        if not isinstance(error, Declined):
+            self._reporter.fault(what, error)
 
     def _promote(self, standby: Standby) -> None:
-        self._stage(standby.mark, standby.made, lambda folder: self._standbys.link(standby, folder))
+        def link(folder: Path) -> list[str]:
+            self._standbys.link(standby, folder)
+            return list(standby.fields["holds"])
 
-    def _stage(self, mark: Mark, made: float, write: Callable[[Path], None]) -> None:
+        self._stage(standby.mark, standby.made, link)
+
+    def _stage(self, mark: Mark, made: float, write: Callable[[Path], list[str]]) -> None:
+        """`write` fills the folder, and says what it holds."""
         fields = self._fields(mark)
         staged = self._exchange.staging / fields["name"]
         try:
             staged.mkdir()
-            write(staged)
-            self._exchange.send("staged", **fields, finished=mark.finished)
+            self._exchange.send("staged", **fields, holds=write(staged), finished=mark.finished)
         except Exception as error:
             shutil.rmtree(staged, ignore_errors=True)
-            self._reporter.fault("A checkpoint could not be saved", error)
+            self._tell_fault("A checkpoint could not be saved", error)
             return
         self._saved_position, self._saved_at = mark.position, made
         if mark.finished:
@@ -167,3 +203,8 @@ class Saver:
                 return False
             time.sleep(0.02)
         return True
+
+
+def _write(pending: Pending) -> list[str]:
+    pending.write()
+    return pending.holds

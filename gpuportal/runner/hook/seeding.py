@@ -42,6 +42,10 @@ class Seeding:
             self._replace_entropy(sys.modules[module.SeedSequence.__module__])
             self._track_generators(module)
 
+    def seed_torch(self, module: ModuleType) -> None:
+        if hasattr(module, "manual_seed") and os.getpid() == self._owner[0]:
+            module.manual_seed(self._seed)
+
     def seed_fixed_shuffles(self, module: ModuleType) -> None:
         """A `tf.data` shuffle that keeps its order is how scripts split data, so every start must get that order."""
         import functools

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Callable
 
@@ -24,6 +24,7 @@ class Arrays:
     folder: Path
     weights: list[Any]
     state: list[Any]
+    holds: list[str] = field(default_factory=list)
 
     @property
     def size(self) -> int:

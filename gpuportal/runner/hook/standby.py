@@ -9,11 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import checkpoints
 from ..exchange import Exchange
-from ..folder import link_or_copy
-from . import packing, record
+from ..folder import link_or_copy, remove_tree
+from . import packing
+from .capturing import Pending, State
 from .record import Mark
-from .snapshot import Arrays, FitState
+
+REUSED = (checkpoints.FIT_OUTPUTS, "callback-")  # copies of the script's files, which seldom change
 
 
 @dataclass
@@ -35,24 +38,28 @@ class Standbys:
         self._spare_contents: packing.Contents | None = None
         self._current: Standby | None = None
 
-    def capture(self, state: FitState, mark: Mark, fields: dict[str, Any]) -> tuple[Standby, Arrays]:
+    def capture(self, state: State, mark: Mark, fields: dict[str, Any]) -> tuple[Standby, Pending]:
         contents, self._spare_contents = self._spare_contents, None
         if contents is None:
             self.discard_draft()
             self._spare.mkdir()
         standby = Standby(self._exchange.standby / fields["name"], mark, fields, contents or [])
-        return standby, state.capture(self._spare, mark, standby.contents)
+        pending = state.capture(self._spare, mark, standby.contents)
+        standby.fields["holds"] = pending.holds
+        return standby, pending
 
-    def complete(self, standby: Standby, arrays: Arrays) -> None:
-        arrays.write()
+    def complete(self, standby: Standby, pending: Pending) -> None:
+        pending.write()
+        remove_tree(standby.folder)  # a call may end where its last standby was made
         self._spare.rename(standby.folder)
         self._exchange.send("standby", **standby.fields)
         before, self._current = self._current, standby
-        if before and not before.is_linked:
+        if before and not before.is_linked and before.folder != standby.folder:
             with contextlib.suppress(FileNotFoundError):  # the supervisor has taken it, as the script is slow to end
                 before.folder.rename(self._spare)
-                for name in (record.WEIGHTS, record.STATE, record.RECORD):
-                    (self._spare / name).unlink()
+                for path in list(self._spare.iterdir()):
+                    if not path.name.startswith(REUSED):
+                        remove_tree(path)
                 self._spare_contents = before.contents
         for folder in self._exchange.standby.iterdir():
             if folder != standby.folder:
@@ -65,5 +72,6 @@ class Standbys:
     def link(self, standby: Standby, target: Path) -> None:
         """Not a rename: the script may be killed before it can say where the standby has gone."""
         standby.is_linked = True
-        for path in standby.folder.iterdir():
-            link_or_copy(path, target / path.name)
+        for name in checkpoints.paths(standby.folder):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            link_or_copy(standby.folder / name, target / name)

@@ -1,20 +1,24 @@
-"""What lasts from one fit call to the next. A call is known by its number, counted from the top of its Python."""
+"""What lasts from one call, of a fit or a loop, to the next. A call is known by its number in its Python."""
 
 from __future__ import annotations
 
 import contextlib
-import signal
 import time
+from dataclasses import asdict
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
 from ..checkpoints import Checkpoint
 from ..exchange import Exchange, Plan
+from ..protection import INEXACT, OWN, Protection
+from . import record
 from .outputs import Workspace
-from .record import Saved
+from .ranks import Ranks
+from .record import Mark, Saved
 from .report import Reporter, summary
 from .saving import Saver
 from .seeding import Seeding
+from .together import Together
 from .turns import Ledger, Turns
 
 STOP_NEWS_SECONDS = 1.0
@@ -22,14 +26,26 @@ STOP_NEWS_SECONDS = 1.0
 
 class Training:
     def __init__(
-        self, exchange: Exchange, plan: Plan, turns: Turns, ledger: Ledger, saved: list[Saved], seeding: Seeding
+        self,
+        exchange: Exchange,
+        plan: Plan,
+        turns: Turns,
+        ledger: Ledger,
+        saved: list[Saved],
+        seeding: Seeding,
+        ranks: Ranks,
     ) -> None:
         self.plan = plan
         self.turns = turns
         self.ledger = ledger
         self.seeding = seeding
         self.reporter = turns.reporter
-        self.saver = Saver(exchange, plan, ledger, self.reporter)
+        self.ranks = ranks
+        self.saver = (
+            Together(exchange, plan, ledger, self.reporter, ranks)
+            if ranks.count > 1
+            else Saver(exchange, plan, ledger, self.reporter)
+        )
         self.workspace = Workspace(plan, self.reporter)
         self.fits = 0
         self._exchange = exchange
@@ -38,20 +54,25 @@ class Training:
         self._restored: Saved | None = None
 
     @classmethod
-    def join(cls, exchange: Exchange, plan: Plan, turns: Turns, seeding: Seeding) -> Training | None:
+    def join(cls, exchange: Exchange, plan: Plan, turns: Turns, seeding: Seeding, ranks: Ranks) -> Training | None:
         """Return None if it is not this Python's turn."""
         saved = []
         for folder in map(Path, plan.resume):
             with restoring(folder.name, turns.reporter):
                 saved.append(Saved(folder))
-        ledger = turns.take(saved)
-        return cls(exchange, plan, turns, ledger, saved, seeding) if ledger else None
+        taken = turns.take(saved) if ranks.leads else None
+        shared = ranks.share(asdict(taken) if taken else None)
+        return cls(exchange, plan, turns, taken or Ledger(**shared), saved, seeding, ranks) if shared else None
 
     def count_call(self) -> Saved | None:
         """Return where an earlier start got to in this call."""
         self.fits += 1
         self.ledger.calls += 1
         return self._saved.get((self.ledger.turn, self.fits))
+
+    def header(self, mark: Mark) -> dict[str, Any]:
+        """What state.json begins with, whatever the framework."""
+        return {"format": record.FORMAT, "mark": asdict(mark), **self.turns.describe()}
 
     def has_later_checkpoints(self) -> bool:
         return bool(self._saved) and max(self._saved) > (self.ledger.turn, self.fits)
@@ -80,7 +101,21 @@ class Training:
         self.saver.count_from(self.ledger.position)
         self._announce(self._restored)
 
+    def leave_to_script(self, evidence: str) -> None:
+        """The script has resumed by itself, from files that outlasted the start, and must not be resumed twice."""
+        assert self._newest
+        self._saved = {}
+        self.ledger.outdated = True
+        self.ledger.position = self._newest.mark.position
+        self.saver.count_from(self.ledger.position)
+        self.reporter.send("declined")
+        reason = f"The script has resumed by itself ({evidence}), so the runner's checkpoint is not used."
+        self.reporter.notice(reason)
+        self.reporter.protection(Protection(INEXACT, OWN, f"{reason} What it does not save itself begins afresh."))
+
     def hand_on(self) -> None:
+        if not self.ranks.leads:
+            return
         with contextlib.suppress(OSError):  # on a full disk, the checkpoints will have said so
             self.turns.write(self.ledger)
 
@@ -95,13 +130,13 @@ class Training:
             self.hand_on()
 
     def is_evicted(self) -> bool:
-        stopping = self._exchange.stopping
+        warned = self._exchange.warned
         # On Slurm the script can hear of the eviction before the supervisor does.
-        handles_sigterm = callable(signal.getsignal(signal.SIGTERM))
+        handles_sigterm = self.saver.alarm.script_handles_sigterm()
         deadline = time.monotonic() + (STOP_NEWS_SECONDS if handles_sigterm else 0)
-        while not stopping.exists() and time.monotonic() < deadline:
+        while not warned.exists() and time.monotonic() < deadline:
             time.sleep(0.02)
-        return stopping.exists()
+        return bool(self.ranks.share(warned.exists()))
 
     def _announce(self, saved: Saved) -> None:
         self.reporter.send("resumed", **Checkpoint.read(saved.folder).event_fields())

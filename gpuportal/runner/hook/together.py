@@ -1,0 +1,87 @@
+"""Save with several ranks: the first decides, and each adds its own state to the same checkpoint."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable
+
+from ..exchange import Exchange, Plan
+from .capturing import Declined, Pending, State
+from .packing import Contents
+from .ranks import Ranks
+from .record import Mark
+from .report import Reporter, summary
+from .saving import Saver
+from .standby import Standby
+from .turns import Ledger
+
+
+class Together(Saver):
+    """All ranks call `save_epoch`, `wants_step`, `save_step`, `save` and `stand_by` at the same places."""
+
+    def __init__(self, exchange: Exchange, plan: Plan, ledger: Ledger, reporter: Reporter, ranks: Ranks) -> None:
+        super().__init__(exchange, plan, ledger, reporter)
+        self._ranks = ranks
+        self._is_broken = False
+
+    def save_epoch(self, state: State, mark: Mark) -> None:
+        self._all(super().save_epoch, state, mark)
+
+    def save_step(self, state: State, mark: Mark) -> None:
+        self._all(super().save_step, state, mark)
+
+    def save(self, state: State, mark: Mark) -> None:
+        self._all(super().save, state, mark)
+
+    def stand_by(self, state: State, mark: Mark, timed: bool = False, at_once: bool = False) -> Standby | None:
+        standby: Standby | None = self._all(partial(super().stand_by, timed=timed, at_once=at_once), state, mark)
+        return standby
+
+    def wants_step(self) -> bool:
+        with contextlib.suppress(OSError):
+            return not self._is_broken and bool(self._ranks.share(super().wants_step()))
+        self._is_broken = True
+        return False
+
+    def _all(self, method: Callable[[State, Mark], Any], state: State, mark: Mark) -> Any:
+        if isinstance(state, _Led):  # one of the saver's methods has called another
+            return method(state, mark)
+        if self._is_broken:
+            return None
+        try:
+            if not self._ranks.leads:
+                return self._obey(state, mark)
+            try:
+                return method(_Led(state, self._ranks), mark)
+            finally:
+                self._ranks.share(None)
+        except ConnectionError:
+            self._is_broken = True
+            return None
+
+    def _obey(self, state: State, mark: Mark) -> None:
+        for folder in iter(lambda: self._ranks.share(None), None):
+            fault = None
+            try:
+                state.capture(Path(folder), mark, []).write()
+            except Exception as error:
+                fault = [isinstance(error, Declined), f"rank {self._ranks.rank}: {summary(error)}"]
+            self._ranks.gather(fault)
+
+
+class _Led:
+    def __init__(self, state: State, ranks: Ranks) -> None:
+        self._state = state
+        self._ranks = ranks
+
+    def capture(self, checkpoint: Path, mark: Mark, contents: Contents) -> Pending:
+        self._ranks.share(str(checkpoint))
+        try:
+            pending = self._state.capture(checkpoint, mark, contents)
+        finally:
+            faults = list(filter(None, self._ranks.gather(None)))
+        for is_declined, text in faults:
+            raise (Declined if is_declined else RuntimeError)(text)
+        return pending
