@@ -17,7 +17,7 @@ def artifact(job: Job, name: str) -> FileResponse:
     if found.path:
         filename = "".join(letter if letter.isprintable() else "_" for letter in found.path.rpartition("/")[2])
         return FileResponse(content, as_attachment=True, filename=filename, content_type="application/octet-stream")
-    return FileResponse(content, as_attachment=True, filename=found.name)
+    return FileResponse(content, as_attachment=True, filename=found.download_name)
 
 
 def input_file(job: Job, input_id: int) -> FileResponse:

@@ -19,3 +19,10 @@ def duration(seconds: float) -> str:
     while len(parts) > 1 and not parts[0][0]:
         parts.pop(0)
     return " ".join(f"{count} {unit}" for count, unit in parts[:2] if count) or "0 s"
+
+
+def place(finished_epochs: int | None, step: int | None = 0) -> str:
+    """Where training stood: at the end of an epoch, or some batches into the next."""
+    if finished_epochs is None:
+        return f"batch {step}" if step else "no known epoch"
+    return f"epoch {finished_epochs + 1}, batch {step}" if step else f"epoch {finished_epochs}"

@@ -9,6 +9,7 @@ from workers import records
 from workers.link import Link
 
 MOST_UNANNOUNCED = 20
+_DESCRIBED = ("epoch", "position", "round", "step", "size", "needs", "holds")
 
 
 def note(submission: Submission, checkpoint: records.Checkpoint) -> None:
@@ -19,7 +20,7 @@ def note(submission: Submission, checkpoint: records.Checkpoint) -> None:
         "kind": Artifact.Kind.CHECKPOINT,
         "source": f"checkpoints/{checkpoint.name}",
         "stage": Artifact.Stage.PENDING if job.sync_checkpoints == Job.Sync.EVERY else Artifact.Stage.REMOTE,
-        **{name: getattr(checkpoint, name) for name in ("epoch", "position", "round", "size", "needs")},
+        **{name: getattr(checkpoint, name) for name in _DESCRIBED},
     }
     row = job.artifacts.get_or_create(name=checkpoints.artifact_name(checkpoint.name), defaults=defaults)[0]
     if row.stage == Artifact.Stage.MISSING:
@@ -46,9 +47,10 @@ def on_cluster(link: Link, submission: Submission) -> set[str] | None:
 def unannounced(link: Link, submission: Submission) -> list[records.Checkpoint]:
     known = set(submission.job.artifacts.exclude(stage=Artifact.Stage.MISSING).values_list("name", flat=True))
     listed = on_cluster(link, submission) or set()
-    names = [name for name in listed if records.checkpoint(name, {}) and checkpoints.artifact_name(name) not in known]
+    named = [records.checkpoint(name, {}) for name in listed if checkpoints.artifact_name(name) not in known]
+    ranks = {checkpoint.name: checkpoint.rank for checkpoint in named if checkpoint}
     found = []
-    for name in sorted(names)[-MOST_UNANNOUNCED:]:
+    for name in sorted(ranks, key=ranks.__getitem__)[-MOST_UNANNOUNCED:]:
         with contextlib.suppress(Refused, records.Unreadable):
             path = f"checkpoints/{name}/{records.MANIFEST}"
             manifest = link.folders.read(submission.folder, path, records.MAX_MANIFEST_BYTES) or b""

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.conf import settings
 
-from jobs import series
+from jobs import series, units
 from jobs.models import Artifact, Event, Submission
 from jobs.states import State
 from jobs.transitions import move, record
@@ -88,15 +88,17 @@ class _Reader:
         job, start = self.job, self.start
         if not (epoch := count(fields.get("epoch"))):
             return
-        job.epoch, job.epochs = epoch, count(fields.get("epochs"))
-        job.step, job.steps = count(fields.get("step")), count(fields.get("steps"))
-        if not job.step or start.epoch_began is None:
+        step = count(fields.get("step"))
+        if step == 0 or epoch != job.epoch or start.epoch_began is None:
             start.epoch_began = self.time
+        job.epoch, job.epochs = epoch, count(fields.get("epochs"))
+        job.step, job.steps = step, count(fields.get("steps"))
         part = min(1, job.step / job.steps) if job.step and job.steps else 0
         job.epochs_done = epoch - 1 + part
         job.metrics = dict(list((job.metrics | self._metrics(fields)).items())[: settings.MAX_METRICS])
         so_far = (self.time - start.epoch_began).total_seconds()
-        self._estimate(start.epoch_seconds or (so_far / part if part else None))
+        part_here = part - self._inherited_part()
+        self._estimate(start.epoch_seconds or (so_far / part_here if part_here > 0 else None))
 
     def _epoch(self, fields: Fields) -> None:
         job, start = self.job, self.start
@@ -107,15 +109,24 @@ class _Reader:
         job.metrics = self._metrics(fields)
         for name, value in job.metrics.items():
             self.points[name].append((count(fields.get("position")) or epoch, value))
-        if (seconds := number(fields.get("seconds"))) and 0 < seconds < 1e9:
+        part_here, start.inherited_steps = 1 - self._inherited_part(), 0
+        if (seconds := number(fields.get("seconds"))) and 0 < seconds < 1e9 and part_here > 0:
+            seconds /= part_here
             # A start's first epoch includes tracing, so it must soon lose its weight.
             start.epoch_seconds = (seconds + (start.epoch_seconds or seconds)) / 2
         self._estimate(start.epoch_seconds)
+
+    def _inherited_part(self) -> float:
+        """Of the epoch under way, what an earlier start trained. All of it, if that cannot be told."""
+        inherited, steps = self.start.inherited_steps, self.job.steps
+        return inherited / steps if steps else min(1, inherited)
 
     def _estimate(self, epoch_seconds: float | None) -> None:
         job = self.job
         if job.epochs and epoch_seconds and job.state == State.RUNNING:
             job.seconds_left = max(0, (job.epochs - job.epochs_done) * epoch_seconds)
+        elif not job.epochs:
+            job.seconds_left = None
 
     def _metrics(self, fields: Fields) -> dict[str, float | None]:
         return {name: number(value) for name, value in records.items(fields.get("metrics"), settings.MAX_METRICS)}
@@ -123,17 +134,25 @@ class _Reader:
     def _checkpoint(self, fields: Fields) -> None:
         if checkpoint := records.checkpoint(fields.get("name"), fields):
             discovery.note(self.submission, checkpoint)
-            self.start.last_save = self.time
-            if fields.get("kind") == "files":
+            self.start.last_save = self._dated(checkpoint)
+            if checkpoint.is_own_files:
                 saved = f"Checkpoint saved of the script's own files, in round {checkpoint.round}."
             else:
-                saved = f"Checkpoint saved at epoch {checkpoint.epoch}."
+                saved = f"Checkpoint saved at {units.place(checkpoint.epoch, checkpoint.step)}."
             record(self.job, Event.Kind.CHECKPOINT, saved, self.time)
+
+    def _dated(self, checkpoint: records.Checkpoint) -> datetime:
+        """An epoch's end may be stored well into the next epoch, whose work it does not save."""
+        is_behind = not checkpoint.step and checkpoint.epoch is not None and checkpoint.epoch + 1 == self.job.epoch
+        return self.start.epoch_began if is_behind and self.is_newest and self.start.epoch_began else self.time
 
     def _resumed(self, fields: Fields) -> None:
         # A start can be killed between saving a checkpoint and saying so. Then this is the first word of it.
         if checkpoint := records.checkpoint(fields.get("name"), fields):
             discovery.note(self.submission, checkpoint)
-            own = fields.get("kind") == "files"
-            which = f"the script's own files, from round {checkpoint.round}" if own else f"epoch {checkpoint.epoch}"
+            self.start.inherited_steps = checkpoint.step
+            if checkpoint.is_own_files:
+                which = f"the script's own files, from round {checkpoint.round}"
+            else:
+                which = units.place(checkpoint.epoch, checkpoint.step)
             record(self.job, Event.Kind.RESUME, f"Resumed from the checkpoint of {which}.", self.time)

@@ -12,9 +12,10 @@ from gpuportal.schedulers.archive import is_confined
 
 MAX_MANIFEST_BYTES = 4 << 20
 MANIFEST = "manifest.json"
+MOST_HELD = 40
 Fields = dict[str, Any]
 
-_CHECKPOINT_NAME = re.compile("([0-9]{1,9})-([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_CHECKPOINT_NAME = re.compile("([0-9]{1,9})-([0-9]{1,9})(?:-([0-9]{1,9})(?:-([0-9]{1,9}))?)?")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -51,8 +52,16 @@ class Checkpoint:
     position: int
     start: int
     round: int
+    step: int
     size: int
     needs: list[str]
+    holds: list[str]
+    is_own_files: bool
+
+    @property
+    def rank(self) -> tuple[int, int, int, int]:
+        """The newest has the greatest."""
+        return self.round, self.position, self.step, self.start
 
 
 def text(value: object, longest: int) -> str:
@@ -73,6 +82,11 @@ def moment(value: object) -> datetime | None:
     """Never in the future, whatever the node's clock says."""
     seconds = number(value)
     return datetime.fromtimestamp(min(seconds, time.time()), UTC) if seconds is not None and seconds > 0 else None
+
+
+def texts(value: object, most: int, longest: int) -> list[str]:
+    found = [text(item, longest) for item in value[:most]] if isinstance(value, list) else []
+    return [item for item in found if item]
 
 
 def items(value: object, most: int) -> list[tuple[str, object]]:
@@ -109,11 +123,20 @@ def result_if_readable(data: bytes) -> Result | None:
 def checkpoint(name: object, described: Fields) -> Checkpoint | None:
     if not isinstance(name, str) or (parts := _CHECKPOINT_NAME.fullmatch(name)) is None:
         return None
-    position, start, round_ = (int(part or 0) for part in parts.groups())
+    position, start, round_, step = (int(part or 0) for part in parts.groups())
     listed = described.get("needs")
-    needs = [text(need, 40) for need in listed[:2000]] if isinstance(listed, list) else []
-    size = count(described.get("size"), 2**62) or 0
-    return Checkpoint(name, count(described.get("epoch")), position, start, round_, size, needs)
+    return Checkpoint(
+        name=name,
+        epoch=count(described.get("epoch")),
+        position=position,
+        start=start,
+        round=round_,
+        step=step,
+        size=count(described.get("size"), 2**62) or 0,
+        needs=[text(need, 40) for need in listed[:2000]] if isinstance(listed, list) else [],
+        holds=texts(described.get("holds"), MOST_HELD, 200),
+        is_own_files=described.get("kind") == "files",
+    )
 
 
 def manifest(data: bytes) -> dict[str, Checksum]:

@@ -111,10 +111,13 @@ def _copy_manifest(link: Link, checkpoint: Artifact) -> None:
         # While its job runs, it may be on its way there without chirp, or the journal may be about to call it pruned.
         raise (Refused if checkpoint.submission.settled else _NotYet)("It is not in the job folder.")
     (checkpoint.staging / records.MANIFEST).write_bytes(manifest)
-    # Not every runner names in its journal what a checkpoint needs.
+    # Not every runner names in its journal what a checkpoint needs and holds.
     with contextlib.suppress(records.Unreadable):
         described = records.checkpoint(checkpoint.folder_name, records.fields(manifest))
-        if described and described.needs != checkpoint.needs:
+        if described is None:
+            return
+        holds = described.holds or checkpoint.holds
+        if (described.needs, holds) != (checkpoint.needs, checkpoint.holds):
             with link.changing(checkpoint.submission):
-                staging.advance(checkpoint, needs=described.needs)
+                staging.advance(checkpoint, needs=described.needs, holds=holds)
                 checkpoints.want(checkpoints.chain(checkpoint))

@@ -81,5 +81,5 @@ def _publish(artifact: Artifact) -> None:
             checkpoints.discard(job.artifacts.filter(kind=artifact.kind, path=artifact.path, pk__lt=artifact.pk))
         checkpoints.prune(job)
         if newest := job.artifacts.filter(kind=Artifact.Kind.CHECKPOINT, stage=Artifact.Stage.READY).first():
-            job.checkpoint_epoch = newest.epoch
+            job.checkpoint_epoch, job.checkpoint_step = newest.epoch, newest.step
         endings.finish_if_synced(job)

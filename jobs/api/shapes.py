@@ -18,6 +18,7 @@ def job(row: Job) -> dict[str, Any]:
     *_, last = row.submissions.all()  # not latest(), which would pass over a list's prefetched rows
     return {
         **_pick(row, *_JOB),
+        "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
         "cluster": row.cluster.name,
         "starts": row.start_count,
         "scheduler_id": last.scheduler_id or None,
@@ -30,11 +31,15 @@ def job(row: Job) -> dict[str, Any]:
 
 
 def artifact(row: Artifact) -> dict[str, Any]:
-    return _pick(row, "name", "kind", "size", "sha256", "epoch", "created", "pinned")
+    return {**_pick(row, "name", "kind", "size", "sha256", "created", "pinned"), **_saved(row)}
 
 
 def checkpoint(row: Artifact) -> dict[str, Any]:
-    return {**_pick(row, "name", "size", "epoch", "round", "created", "pinned"), "synced": row.is_ready}
+    return {**_pick(row, "name", "size", "round", "created", "pinned"), **_saved(row), "synced": row.is_ready}
+
+
+def _saved(row: Artifact) -> dict[str, Any]:
+    return {"epoch": row.epoch, "step": None if row.epoch is None else row.step, "holds": row.holds}
 
 
 def file(listed: File, copy: Artifact | None) -> dict[str, Any]:

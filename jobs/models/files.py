@@ -3,7 +3,9 @@ from pathlib import Path
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
+from django.utils.text import slugify
 
+from jobs import units
 from jobs.models.job import Job
 from jobs.models.submission import Submission
 
@@ -79,8 +81,10 @@ class Artifact(models.Model):
     path = models.TextField(blank=True, help_text="Of a file that was asked for, within the script's working folder.")
     epoch = models.PositiveIntegerField(null=True)
     position = models.PositiveIntegerField(null=True)
+    step = models.PositiveIntegerField(default=0, help_text="Batches done in the epoch after `epoch`.")
     round = models.PositiveIntegerField(default=0, help_text="How often the script had exited 85.")
     needs = models.JSONField(default=list, help_text="The folders of the checkpoints that a resume from it also reads.")
+    holds = models.JSONField(default=list, help_text="What is in a checkpoint, in the runner's words.")
     contents = models.JSONField(default=dict, help_text="The sizes of the script's files in an archive, by path.")
     pinned = models.BooleanField(default=False)
     marked = models.BooleanField(default=False, help_text="The job folder has a `keep/` or `requests/` entry for it.")
@@ -96,7 +100,7 @@ class Artifact(models.Model):
     file = models.FileField(max_length=255, blank=True)
 
     class Meta:
-        ordering = ["-kind", "-round", "-position", "-id"]  # checkpoints last, and the newest of them first
+        ordering = ["-kind", "-round", "-position", "-step", "-id"]  # checkpoints last, and the newest of them first
         constraints = [models.UniqueConstraint(fields=["job", "name"], name="artifact_name")]
 
     def __str__(self) -> str:
@@ -115,17 +119,24 @@ class Artifact(models.Model):
     def title(self) -> str:
         if self.kind != self.Kind.CHECKPOINT:
             return self.path or self.name
-        return f"Checkpoint, {self._moment}"
+        return f"Checkpoint, {self.moment}"
 
     @property
     def phrase(self) -> str:
         """For the middle of a sentence."""
-        return f"checkpoint of {self._moment}" if self.kind == self.Kind.CHECKPOINT else self.kind
+        return f"checkpoint of {self.moment}" if self.kind == self.Kind.CHECKPOINT else self.kind
 
     @property
-    def _moment(self) -> str:
-        counts = {"epoch": self.epoch, "round": self.round or None}
-        return ", ".join(f"{name} {count}" for name, count in counts.items() if count is not None) or "no known epoch"
+    def moment(self) -> str:
+        """A checkpoint's, such as "epoch 5, batch 120"."""
+        if self.round and self.epoch is None:
+            return f"round {self.round}"
+        return units.place(self.epoch, self.step) + (f", round {self.round}" if self.round else "")
+
+    @property
+    def download_name(self) -> str:
+        """A checkpoint's own name counts finished epochs, so in mid-epoch it would seem to be one behind its title."""
+        return f"checkpoint-{slugify(self.moment)}.tar" if self.step else self.name
 
     @property
     def staging(self) -> Path:

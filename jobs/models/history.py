@@ -33,6 +33,7 @@ class Start(models.Model):
 
     epoch_began = models.DateTimeField(null=True)
     epoch_seconds = models.FloatField(null=True, help_text="A moving average.")
+    inherited_steps = models.PositiveIntegerField(default=0, help_text="Of the epoch under way, from a checkpoint.")
 
     class Meta:
         ordering = ["number"]

@@ -63,6 +63,7 @@ class Job(models.Model):
     metrics = models.JSONField(default=dict)
     start_count = models.PositiveIntegerField(default=0)
     checkpoint_epoch = models.PositiveIntegerField(null=True)
+    checkpoint_step = models.PositiveIntegerField(default=0, help_text="Batches done after `checkpoint_epoch`.")
     log_size = models.PositiveBigIntegerField(default=0, help_text="Bytes past this in the file were never committed.")
 
     class Meta:

@@ -9,6 +9,7 @@ from jobs import units
 register = template.Library()
 register.filter("size", units.size)
 register.filter("duration", units.duration)
+register.filter("place", units.place)
 register.filter("shell", shlex.join)
 
 

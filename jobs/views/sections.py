@@ -63,6 +63,7 @@ def render(job: Job, everything: bool) -> Sections:
         "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
         "events": events,
         "artifacts": first,
+        "any_holds": any(row.holds for row in first),
         "more_events": more_events,
         "more_artifacts": len(artifacts) - len(first),
     }

@@ -92,6 +92,25 @@ def test_pruning_spares_the_newest_the_pinned_and_what_they_need(home):
     assert sorted(contents(home)) == [f"checkpoints/{name}/manifest.json" for name in kept]
 
 
+def test_checkpoints_in_mid_epoch_are_brought_and_pruned_in_their_order(home):
+    newest_first = [
+        "000004-0001-0000-00000120",
+        "000004-0002-0000-00000090",
+        "000004-0003",
+        "000003-0001-0000-00000500",
+    ]
+    write(home / "job", {f"checkpoints/{name}/manifest.json": "{}" for name in newest_first})
+    write(home / "job", {"spec.json": '{"keep_checkpoints": 2}'})
+    write(home / OUTBOX, {"checkpoints/000005-0004-0000-00000007/manifest.json": "{}"})
+
+    collect()
+
+    assert sorted(path.name for path in (home / "job/checkpoints").iterdir()) == [
+        newest_first[0],
+        "000005-0004-0000-00000007",
+    ]
+
+
 def test_a_full_disk_shows_no_partial_checkpoint(home):
     write(home / OUTBOX, {"checkpoints/000001-0001/weights": "1", "starts/0001/journal-0.jsonl": "announced"})
 

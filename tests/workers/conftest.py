@@ -89,6 +89,19 @@ class Run:
             self.say("checkpoint", start, name=name, epoch=epoch, position=epoch, size=epoch)
         return self.folder / "checkpoints" / name
 
+    def save(self, name, announced=True, **fields):
+        """A checkpoint under any name, described as the runner describes it."""
+        position, start, _, step = map(int, [*name.split("-"), 0, 0][:4])
+        described = {"kind": "loop", "epoch": position, "position": position, "step": step, **fields}
+        self.write(f"checkpoints/{name}/state", name.encode())
+        files = [{"path": "state", **checksum(name.encode())}]
+        self.write(f"checkpoints/{name}/manifest.json", {"format": 1, "files": files, **described})
+        if announced:
+            self.say("checkpoint", start, name=name, size=len(name), **described)
+
+    def page(self):
+        return self.person.page(f"/jobs/{self.job_id}")
+
     def finish(self, start=1, **fields):
         self.write(f"starts/{start:04d}/model.tar.gz", b"model")
         result = {"format": 1, "time": time.time(), "exit_code": 0, "error": None, "model": checksum(b"model")}

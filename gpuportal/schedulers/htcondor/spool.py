@@ -72,7 +72,7 @@ replace_listing() {{
     cp $1/files.json "$job/incoming/spool-$$" && mv -fT "$job/incoming/spool-$$" "$job/$1/files.json"
 }} 2>/dev/null
 
-checkpoints() {{ ls "$1" 2>/dev/null | grep -xE '[0-9]+-[0-9]+(-[0-9]+)?'; }}
+checkpoints() {{ ls "$1" 2>/dev/null | grep -xE '[0-9]+(-[0-9]+){{1,3}}'; }}
 
 # HTCondor returns an outbox on top of the last, so this may be left over from a transfer that broke off.
 is_whole() {{ [ ! "$moving" ] || grep -qxF "$1" {launcher.CONTENTS} 2>/dev/null; }}
@@ -112,7 +112,7 @@ prune() {{
     most=$(grep -oE '"keep_checkpoints": *[0-9]+' spec.json | tr -dc 0-9)
     # The newest may be damaged, so nothing goes until the outbox has a checkpoint to go on from.
     [ "${{most:-0}}" -gt 0 ] && [ "$own" ] && is_folder checkpoints || return 0
-    names=$(checkpoints checkpoints | sort -t - -k 3,3nr -k 1,1nr -k 2,2nr)
+    names=$(checkpoints checkpoints | sort -t - -k 3,3nr -k 1,1nr -k 4,4nr -k 2,2nr)
     kept=$(echo "$names" | head -n "$most"; checkpoints keep; echo "$own")
     kept=$(for name in $kept; do
         echo $name
