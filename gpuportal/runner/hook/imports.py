@@ -42,12 +42,12 @@ def install(exchange: str, seed: int) -> None:
         return Process.of(exchange, seeding, python)
 
     def hook_model(module: ModuleType) -> None:
-        from . import patch
+        from .keras_fit import patch
 
         patch.hook_model(module.Model, process())
 
     def hook_loader(module: ModuleType) -> None:
-        from . import patch
+        from .keras_fit import patch
 
         patch.hook_loader(module, process())
 

@@ -11,10 +11,11 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from .. import workdir
-from ..exchange import Plan
-from . import export, plain, probe, record, variables
-from .outputs import uploads_folder
+from ... import workdir
+from ...exchange import Plan
+from .. import plain, record
+from ..outputs import uploads_folder
+from . import export, probe, variables
 from .portable import KERAS_PACKAGES
 
 SAVED_MODEL = "saved_model.pb"

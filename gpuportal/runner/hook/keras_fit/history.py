@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import plain
+from .. import plain
 
 
 class History:

@@ -6,7 +6,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from .plain import Encoder, NotPlain
+from ..plain import Encoder, NotPlain
 from .portable import KERAS_PACKAGES
 
 # Of Keras's own callbacks, only these are state. The rest is settings, handles and caches.

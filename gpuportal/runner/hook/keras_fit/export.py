@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 from typing import Any, Callable
 
-from .. import archive, workdir
-from ..exchange import Exchange
+from ... import archive, workdir
+from ...exchange import Exchange
+from ..process import Process
 from . import portable
-from .process import Process
 
 MODEL = archive.KERAS_MODEL
 LAST_MODEL = "model.last.keras"

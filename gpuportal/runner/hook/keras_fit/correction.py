@@ -8,10 +8,10 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ..record import Saved
 from . import probe, variables
 from .call import FitCall
 from .callback_state import KERAS_STATE, describe
-from .record import Saved
 
 RATE_CALLBACKS = frozenset({"LearningRateScheduler", "ReduceLROnPlateau"})
 

@@ -6,7 +6,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Any
 
-from .report import Reporter
+from ..report import Reporter
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -7,14 +7,14 @@ import importlib
 import sys
 from typing import Any
 
+from ..process import Process
+from ..training import Training
+from ..wrapping import Method, wrap
 from .call import Call, FitCall
 from .export import export_model
 from .fit import Fit
 from .origin import Origin
-from .process import Process
-from .training import Training
 from .watcher import Scout, Watcher
-from .wrapping import Method, wrap
 
 # These load weights for their own ends, as keras.applications does. So does the runner.
 LIBRARIES = ("keras", "tf_keras", "tensorflow", "keras_hub", "keras_cv", "keras_nlp", __name__.partition(".")[0])

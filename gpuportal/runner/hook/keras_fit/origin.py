@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 
-from ..exchange import Exchange, Plan
-from . import origin_use, origin_weights, probe
+from ...exchange import Exchange, Plan
+from .. import origin_use
+from ..report import Reporter, summary
+from . import origin_weights, probe
 from .call import Call
-from .report import Reporter, summary
 
 
 class Origin:

@@ -7,14 +7,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Callable
 
-from . import best_files, packing, plain, record, variables
+from .. import packing, plain, record
+from ..outputs import Outputs
+from ..record import Mark, Saved
+from ..seeding import Seeding
+from . import best_files, variables
 from .call import FitCall
 from .callback_state import CallbackState, describe
 from .correction import Correction, describe_optimizers, given_rates
 from .history import History, plain_metric
-from .outputs import Outputs
-from .record import Mark, Saved
-from .seeding import Seeding
 
 
 @dataclass(frozen=True)

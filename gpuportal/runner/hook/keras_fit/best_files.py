@@ -13,7 +13,7 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator
 
-from .packing import is_settled
+from ..packing import is_settled
 
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..outputs import Outputs
+from ..record import Mark, Saved
+from ..training import Training, restoring
 from . import csv_logs
 from .call import FitCall
 from .correction import Correction
-from .outputs import Outputs
-from .record import Mark, Saved
 from .snapshot import FitState
-from .training import Training, restoring
 
 MOST_FITS = 1000  # each ends in a checkpoint, and some scripts call fit once for every batch
 
