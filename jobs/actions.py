@@ -6,7 +6,7 @@ from django.core.files.storage import default_storage
 from django.http import Http404
 from django.utils import timezone
 
-from jobs import checkpoints, endings, hints, submissions
+from jobs import checkpoints, endings, hints, protection, submissions
 from jobs.models import Artifact, Event, FolderRemoval, Job, Submission
 from jobs.states import IllegalMove, State
 from jobs.transitions import locked, record
@@ -38,9 +38,15 @@ def pause(job_id: int) -> None:
         if not job.can_pause:
             raise IllegalMove(f"Only a job that is under way can be paused, and this one is {situation(job)}.")
         job.pause_requested = True
-        record(job, Event.Kind.REQUEST, "Pause requested.")
+        record(job, Event.Kind.REQUEST, f"Pause requested.{_loss(job)}")
         submissions.withdraw(job)
         endings.end_if_left(job)
+
+
+def _loss(job: Job) -> str:
+    if job.state == State.RUNNING and (verdict := protection.of(job)) and verdict.is_unprotected:
+        return f" {verdict.headline}: it {verdict.loss}."
+    return ""
 
 
 def check_resumable(job: Job) -> None:
@@ -64,7 +70,8 @@ def interrupt(job_id: int, hard: bool = False) -> None:
             raise IllegalMove("An eviction has already been requested. Wait for it to happen.")
         submission.interruption = Submission.Interruption.HARD if hard else Submission.Interruption.WARNED
         submission.save()
-        record(job, Event.Kind.REQUEST, f"Eviction requested{', without warning' if hard else ''}, as a rehearsal.")
+        manner = ", without warning" if hard else ""
+        record(job, Event.Kind.REQUEST, f"Eviction requested{manner}, as a rehearsal.{_loss(job)}")
         hints.wake(job.account_id)
 
 

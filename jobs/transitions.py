@@ -30,7 +30,9 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
             raise IllegalMove(f"A job that is {job.state} cannot become {state}.")
         Event.objects.create(job=job, kind=Event.Kind.STATE, state=state, text=text)
     job.state, job.reason = state, reason
-    if state != State.RUNNING:
+    if state == State.RUNNING:
+        job.silent_since = timezone.now()
+    else:
         job.seconds_left = None
     if state in FINISHED:
         job.outcome, job.finished = state, timezone.now()

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from gpuportal.schedulers.values import Cause
-from jobs import endings, submissions
+from jobs import endings, protection, submissions
 from jobs.models import Job, Submission
 from jobs.states import State
 from jobs.transitions import move
@@ -19,9 +19,11 @@ def go_on(submission: Submission, cause: Cause, said: str) -> None:
     submission.save()
     if (idle := _idle_starts(job)) >= settings.MAX_IDLE_STARTS:
         job.findings = causes.findings(job, cause, said)
+        verdict = protection.of(job)
+        remedy = "a protected script" if verdict and verdict.is_unprotected else "a shorter checkpoint interval"
         reason = (
             f"It was started {idle} times in a row without progress: none saved a checkpoint. The last time: "
-            f"{happened} Resume it with a shorter checkpoint interval, more time or another pool."
+            f"{happened} Resume it with {remedy}, more time or another pool."
         )
         submissions.withdraw(job)
         starts.close_all(submission)

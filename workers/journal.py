@@ -5,14 +5,16 @@ from datetime import datetime
 
 from django.conf import settings
 
-from jobs import series, units
-from jobs.models import Artifact, Event, Submission
+from gpuportal.runner.protection import UNKNOWN
+from jobs import protection, series, units
+from jobs.models import Artifact, Event, Job, Submission
 from jobs.states import State
 from jobs.transitions import move, record
 from workers import discovery, records, starts
 from workers.records import Fields, count, number, text
 
 MAX_NOTICES = 200
+MAX_VERDICTS = 50
 
 
 def take_in(submission: Submission, folder: str, lines: bytes) -> None:
@@ -38,6 +40,8 @@ class _Reader:
         self.points: dict[str, list[series.Point]] = defaultdict(list)
         # After a node is lost, its start can go on writing beside the next one.
         self.is_newest = self.start.number == self.job.start_count
+        # The last words of a held job can be read after its owner has resumed it with other files.
+        self.runs_present_code = not self.job.submissions.filter(pk__gt=submission.pk, automatic=False).exists()
 
     def read(self, fields: Fields) -> None:
         self.time = records.moment(fields.get("time")) or self.time
@@ -56,6 +60,8 @@ class _Reader:
                 self._checkpoint(fields)
             case "resumed":
                 self._resumed(fields)
+            case "protection" if self.is_newest and self.runs_present_code:
+                self._protection(fields)
             case "notice" if self.job.events.filter(kind=Event.Kind.NOTICE).count() < MAX_NOTICES:
                 record(self.job, Event.Kind.NOTICE, text(fields.get("text"), 2000), self.time)
             case "interrupted":
@@ -92,7 +98,7 @@ class _Reader:
         if step == 0 or epoch != job.epoch or start.epoch_began is None:
             start.epoch_began = self.time
         job.epoch, job.epochs = epoch, count(fields.get("epochs"))
-        job.step, job.steps = step, count(fields.get("steps"))
+        job.step, job.steps, job.silent_since = step, count(fields.get("steps")), None
         part = min(1, job.step / job.steps) if job.step and job.steps else 0
         job.epochs_done = epoch - 1 + part
         job.metrics = dict(list((job.metrics | self._metrics(fields)).items())[: settings.MAX_METRICS])
@@ -105,7 +111,7 @@ class _Reader:
         if not (epoch := count(fields.get("epoch"))):
             return
         job.epoch, job.epochs, job.epochs_done = epoch, count(fields.get("epochs")), epoch
-        job.step = job.steps
+        job.step, job.silent_since = job.steps, None
         job.metrics = self._metrics(fields)
         for name, value in job.metrics.items():
             self.points[name].append((count(fields.get("position")) or epoch, value))
@@ -131,9 +137,31 @@ class _Reader:
     def _metrics(self, fields: Fields) -> dict[str, float | None]:
         return {name: number(value) for name, value in records.items(fields.get("metrics"), settings.MAX_METRICS)}
 
+    def _protection(self, fields: Fields) -> None:
+        job, said = self.job, protection.read(fields)
+        if said is None or said.level == UNKNOWN:
+            return
+        before = protection.of(job)
+        job.protection = said.event_fields()
+        if (verdict := protection.of(job)) != before:
+            self._record_verdict(verdict)
+
+    def _note_saving(self, checkpoint: records.Checkpoint) -> None:
+        job = self.job
+        if job.saves == Job.Saves.FILES or not self.runs_present_code:
+            return
+        job.saves = Job.Saves.FILES if checkpoint.is_own_files else Job.Saves.TRAINING
+        if checkpoint.is_own_files and (verdict := protection.of(job)) and verdict.source == protection.CHECKPOINTS:
+            self._record_verdict(verdict)
+
+    def _record_verdict(self, verdict: protection.Verdict | None) -> None:
+        if verdict and self.job.events.filter(kind=Event.Kind.PROTECTION).count() < MAX_VERDICTS:
+            record(self.job, Event.Kind.PROTECTION, str(verdict), self.time)
+
     def _checkpoint(self, fields: Fields) -> None:
         if checkpoint := records.checkpoint(fields.get("name"), fields):
             discovery.note(self.submission, checkpoint)
+            self._note_saving(checkpoint)
             self.start.last_save = self._dated(checkpoint)
             if checkpoint.is_own_files:
                 saved = f"Checkpoint saved of the script's own files, in round {checkpoint.round}."
@@ -154,5 +182,6 @@ class _Reader:
             if checkpoint.is_own_files:
                 which = f"the script's own files, from round {checkpoint.round}"
             else:
+                self._note_saving(checkpoint)  # unlike files, which any script is given
                 which = units.place(checkpoint.epoch, checkpoint.step)
             record(self.job, Event.Kind.RESUME, f"Resumed from the checkpoint of {which}.", self.time)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jobs import protection
 from jobs.listings import File
 from jobs.models import Artifact, Event, Job, Start, Submission
 
@@ -16,9 +17,11 @@ _JOB = (
 
 def job(row: Job) -> dict[str, Any]:
     *_, last = row.submissions.all()  # not latest(), which would pass over a list's prefetched rows
+    verdict = protection.of(row)
     return {
         **_pick(row, *_JOB),
         "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
+        "protection": verdict and {**verdict.protection.event_fields(), "source": verdict.source},
         "cluster": row.cluster.name,
         "starts": row.start_count,
         "scheduler_id": last.scheduler_id or None,

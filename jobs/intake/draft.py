@@ -30,6 +30,7 @@ _CHANGES = {
     "disk_mb": "{:,} MB of disk",
     "minutes": "another time limit",
 }
+_DECIDE_PROTECTION = ("code_hash", "entry", "arguments")
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ class Draft:
             changes = [
                 text.format(fields[name]) for name, text in _CHANGES.items() if fields[name] != getattr(job, name)
             ]
+            if any(fields[name] != getattr(job, name) for name in _DECIDE_PROTECTION):
+                job.protection, job.saves = {}, ""
             for name, value in fields.items():
                 setattr(job, name, value)
             job.findings = []

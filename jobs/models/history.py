@@ -61,6 +61,7 @@ class Event(models.Model):
         EVICTION = "eviction"
         STOP = "stop"
         NOTICE = "notice"
+        PROTECTION = "protection"
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="events")
     time = models.DateTimeField(default=timezone.now)

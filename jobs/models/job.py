@@ -16,6 +16,10 @@ class Job(models.Model):
         EVERY = "every", "Each one, as it is made"
         LAST = "last", "Only the last, at a pause or the end"
 
+    class Saves(models.TextChoices):
+        TRAINING = "training"
+        FILES = "files"  # its own, at an exit 85
+
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
     name = models.CharField(max_length=255)
     entry = models.CharField(max_length=255)
@@ -24,6 +28,7 @@ class Job(models.Model):
     code_hash = models.CharField(max_length=64)
     seed = models.PositiveIntegerField()
     warnings = models.JSONField(default=list)
+    forecast = models.JSONField(default=dict, help_text="Its protection, as read from its files before it ran.")
 
     # Pools and the environment are kept by name, so that a job's record outlives their rows.
     account = models.ForeignKey(Account, models.PROTECT, related_name="jobs")
@@ -64,6 +69,9 @@ class Job(models.Model):
     start_count = models.PositiveIntegerField(default=0)
     checkpoint_epoch = models.PositiveIntegerField(null=True)
     checkpoint_step = models.PositiveIntegerField(default=0, help_text="Batches done after `checkpoint_epoch`.")
+    protection = models.JSONField(default=dict, help_text="The runner's latest word on the present code.")
+    saves = models.CharField(max_length=8, blank=True, help_text="What the present code is known to have saved.")
+    silent_since = models.DateTimeField(null=True, help_text="When it became running, until an epoch is heard of.")
     log_size = models.PositiveBigIntegerField(default=0, help_text="Bytes past this in the file were never committed.")
 
     class Meta:

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from clusters.models import Cluster
-from jobs import hints, queries
+from jobs import hints, protection, queries
 from jobs.states import State
 
 
@@ -16,8 +16,10 @@ def jobs(request: HttpRequest) -> HttpResponse:
     own = queries.visible_to(request.user)
     page = Paginator(queries.matching(own, *chosen.values()), 50).get_page(request.GET.get("page"))
     hints.watch(*page)
-    stamp = str(zlib.crc32(repr([page.paginator.count, *((job.pk, job.revision) for job in page)]).encode()))
-    context = {"page": page, "chosen": chosen, "filtered": any(chosen.values()), "stamp": stamp}
+    rows = [(job, None if job.is_finished else protection.of(job)) for job in page]
+    versions = [(job.pk, job.revision, verdict and verdict.source) for job, verdict in rows]
+    stamp = str(zlib.crc32(repr([page.paginator.count, *versions]).encode()))
+    context = {"page": page, "rows": rows, "chosen": chosen, "filtered": any(chosen.values()), "stamp": stamp}
     if "HX-Request" in request.headers:
         unchanged = request.GET.get("stamp") == stamp
         return HttpResponse(status=204) if unchanged else render(request, "jobs/table.html", context)

@@ -7,11 +7,11 @@ from django.db.models import Sum
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
-from jobs import checkpoints, series
+from jobs import checkpoints, protection, series
 from jobs.models import Artifact, Job
 from jobs.views import timeline
 
-NAMES = ("heading", "actions", "status", "downloads", "timeline", "where", "provenance")
+NAMES = ("heading", "actions", "protection", "status", "downloads", "timeline", "where", "provenance")
 FRAMEWORKS = ("jax", "keras", "tensorflow", "tensorflow-cpu", "tensorflow_cpu", "torch")
 SHOWN_ARTIFACTS = 8
 
@@ -36,7 +36,8 @@ class Sections:
 
 def stamp(job: Job) -> str:
     """Changes whenever a section could have."""
-    return f"{job.revision}.{zlib.crc32(job.account.problem.encode()):x}"
+    unrecorded = f"{job.account.problem}{protection.of(job)}"  # a verdict can change by time alone
+    return f"{job.revision}.{zlib.crc32(unrecorded.encode()):x}"
 
 
 def render(job: Job, everything: bool) -> Sections:
@@ -52,6 +53,7 @@ def render(job: Job, everything: bool) -> Sections:
         "packages": packages,
         "frameworks": [package for package in packages if package[0].lower() in FRAMEWORKS],
         "job": job,
+        "verdict": protection.of(job),
         "submission": last,
         "earlier": [row for row in reversed(earlier) if row.scheduler_id],
         "kept_folders": [row for row in (*earlier, last) if row.kept_because],

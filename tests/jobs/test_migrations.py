@@ -47,4 +47,5 @@ def test_jobs_of_the_first_schema_go_on(alice):
         submission = job.submissions.get()
         assert (submission.settled is None, submission.delivered) == (job.state == "running", True)
         assert (job.keep_checkpoints, job.artifacts.get().needs) == (None, ["000001-0001"])
+        assert alice.get(f"jobs/{job.pk}").json()["protection"]["source"] == "checkpoints"
         assert "Checkpoint, epoch 2" in alice.page(job.get_absolute_url())

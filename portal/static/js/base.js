@@ -1,4 +1,4 @@
-// What every page needs: local times, confirmations, and word of a lost connection.
+// What every page needs: local times, confirmations, copying, and word of a lost connection.
 
 function localiseTimes() {
   for (const element of document.querySelectorAll("time:not([title])")) {
@@ -32,6 +32,20 @@ for (const failure of ["htmx:sendError", "htmx:timeout", "htmx:responseError"]) 
     note.hidden = false;
   });
 }
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.dataset?.copy) return;
+  const source = document.getElementById(target.dataset.copy);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    target.textContent = "Copied";
+  } catch {
+    // Browsers offer the clipboard only over HTTPS and on localhost.
+    getSelection().selectAllChildren(source);
+    target.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+  }
+  setTimeout(() => (target.textContent = "Copy"), 2000);
+});
 
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm;
