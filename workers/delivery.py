@@ -90,7 +90,7 @@ def _carry_checkpoints(link: Link, submission: Submission) -> bool:
         submission.missing_since = None
         for row in only_there:
             if row.folder_name not in present:
-                discovery.lose(job, row.folder_name, Artifact.Stage.MISSING, "It is missing from the job folder.")
+                discovery.note_lost(job, row.folder_name, Artifact.Stage.MISSING, "It is missing from the job folder.")
         needed = checkpoints.newest_chain(job)
         awaited = [row for row in needed if not row.is_ready and row.folder_name not in present]
         checkpoints.want(awaited)

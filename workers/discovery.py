@@ -2,6 +2,8 @@
 
 import contextlib
 
+from django.db.models import QuerySet
+
 from gpuportal.schedulers.errors import Refused
 from jobs import checkpoints
 from jobs.models import Artifact, Job, Submission
@@ -27,14 +29,20 @@ def note(submission: Submission, checkpoint: records.Checkpoint) -> None:
         job.artifacts.filter(pk=row.pk).update(**defaults, problem="", missing_since=None)
 
 
-def lose(job: Job, name: str, stage: Artifact.Stage, problem: str = "") -> None:
-    """The cluster's copy is gone or useless. One that has arrived here stays. Call with the job locked."""
+def note_pruned(job: Job, name: str) -> None:
+    """Call with the job locked."""
+    checkpoints.discard(_only_on_cluster(job, name))
+
+
+def note_lost(job: Job, name: str, stage: Artifact.Stage, problem: str) -> None:
+    """The cluster's copy is missing or useless. Call with the job locked."""
+    _only_on_cluster(job, name).update(stage=stage, problem=problem)
+
+
+def _only_on_cluster(job: Job, name: str) -> QuerySet[Artifact]:
+    """One that has arrived here stays, whatever becomes of it there."""
     not_here = (Artifact.Stage.REMOTE, Artifact.Stage.PENDING)
-    lost = job.artifacts.filter(name=checkpoints.artifact_name(name), stage__in=not_here)
-    if stage == Artifact.Stage.PRUNED:
-        checkpoints.discard(lost)
-    else:
-        lost.update(stage=stage, problem=problem)
+    return job.artifacts.filter(name=checkpoints.artifact_name(name), stage__in=not_here)
 
 
 def on_cluster(link: Link, submission: Submission) -> set[str] | None:

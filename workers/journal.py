@@ -67,9 +67,9 @@ class _Reader:
             case "interrupted":
                 starts.interrupt(self.submission, self.start, self.time, timed_out=fields.get("cause") == "time")
             case "pruned":
-                discovery.lose(self.job, text(fields.get("name"), 40), Artifact.Stage.PRUNED)
+                discovery.note_pruned(self.job, text(fields.get("name"), 40))
             case "damaged":
-                discovery.lose(self.job, text(fields.get("name"), 40), Artifact.Stage.UNUSABLE, "It is damaged.")
+                discovery.note_lost(self.job, text(fields.get("name"), 40), Artifact.Stage.UNUSABLE, "It is damaged.")
 
     def finish(self) -> None:
         self.start.save()
