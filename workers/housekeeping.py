@@ -38,9 +38,13 @@ def _removals(link: Link) -> QuerySet[FolderRemoval]:
 
 def _remove(link: Link, removal: FolderRemoval) -> None:
     try:
-        if removal.doubtful and not _settle_doubt(link, removal):
-            _put_off(link, removal, settings.SUBMIT_SETTLE_SECONDS)
-            return
+        if removal.doubtful:
+            found = link.scheduler.find(Request(removal.token, removal.folder, 0, 1, 1, 0, None))
+            if isinstance(found, Handle):
+                removal.scheduler_id = found.id
+            elif found.may_yet_arrive(settings.SUBMIT_SETTLE_SECONDS):
+                _put_off(link, removal, settings.SUBMIT_SETTLE_SECONDS)
+                return
         if removal.scheduler_id:
             link.scheduler.cancel([Handle(removal.token, removal.folder, removal.scheduler_id)])
         link.folders.remove(removal.folder)
@@ -50,14 +54,6 @@ def _remove(link: Link, removal: FolderRemoval) -> None:
     else:
         with link.lease.held():
             removal.delete()
-
-
-def _settle_doubt(link: Link, removal: FolderRemoval) -> bool:
-    found = link.scheduler.find(Request(removal.token, removal.folder, 0, 1, 1, 0, None))
-    if isinstance(found, Handle):
-        removal.scheduler_id = found.id
-        return True
-    return found.attempted_seconds_ago is None or found.attempted_seconds_ago >= settings.SUBMIT_SETTLE_SECONDS
 
 
 def _put_off(link: Link, removal: FolderRemoval, seconds: float) -> None:

@@ -78,8 +78,7 @@ def _settle_doubt(link: Link, submission: Submission) -> bool:
     if isinstance(found, Handle):
         _accept(link, submission, found)
         return False
-    age = found.attempted_seconds_ago
-    if age is not None and age < settings.SUBMIT_SETTLE_SECONDS:
+    if found.may_yet_arrive(settings.SUBMIT_SETTLE_SECONDS):
         return False
     if submission.unwanted or submission.leaving:
         give_up(link, submission, "")

@@ -44,6 +44,9 @@ class Absent:
 
     attempted_seconds_ago: float | None
 
+    def may_yet_arrive(self, settle_seconds: float) -> bool:
+        return self.attempted_seconds_ago is not None and self.attempted_seconds_ago < settle_seconds
+
 
 class Phase(enum.Enum):
     QUEUED = "queued"
