@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
@@ -43,7 +43,8 @@ def stamp(job: Job) -> str:
 def render(job: Job, everything: bool) -> Sections:
     events, more_events = timeline.lines(job, everything)
     artifacts = job.artifacts.exclude(stage=Artifact.Stage.PRUNED)
-    first = [row for index, row in enumerate(artifacts) if everything or index < SHOWN_ARTIFACTS or row.pinned]
+    newest = Q(pk__in=artifacts[:SHOWN_ARTIFACTS].values("pk"))
+    shown = list((artifacts if everything else artifacts.filter(newest | Q(pinned=True))).defer("contents", "needs"))
     *earlier, last = job.submissions.select_related("account__cluster")
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
@@ -64,10 +65,10 @@ def render(job: Job, everything: bool) -> Sections:
         "inputs": job.inputs.select_related("blob"),
         "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
         "events": events,
-        "artifacts": first,
-        "any_holds": any(row.holds for row in first),
+        "artifacts": shown,
+        "any_holds": any(row.holds for row in shown),
         "more_events": more_events,
-        "more_artifacts": len(artifacts) - len(first),
+        "more_artifacts": artifacts.count() - len(shown),
     }
     html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}
     return Sections(html, job.series.aggregate(total=Sum("points"))["total"] or 0)

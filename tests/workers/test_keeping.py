@@ -1,5 +1,6 @@
 """What is fetched, kept and removed, at both ends."""
 
+import re
 import shutil
 
 import pytest
@@ -53,6 +54,16 @@ def test_a_job_from_before_pruning_keeps_everything(run):
         run.checkpoint(epoch)
     run.sync(rounds=1)
     assert len(run.offered()) == 7
+
+
+def test_the_page_lists_the_newest_and_the_pinned(run):
+    for epoch in range(1, 13):
+        run.checkpoint(epoch)
+    run.follow()
+    run.post(f"artifacts/{name(2)}/pin", 204)
+    assert re.findall(r"Checkpoint, epoch (\d+)", run.page()) == [*map(str, range(12, 4, -1)), "2"]
+    assert "Show 3 more" in run.page()
+    assert run.person.page(f"/jobs/{run.job_id}?all").count("Checkpoint, epoch") == 12
 
 
 def test_one_that_the_runner_pruned_first_is_no_fault(run):
