@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from gpuportal.schedulers.errors import ClusterError, LoginRefused
+from gpuportal.schedulers.errors import ClusterError
 from gpuportal.schedulers.values import Handle
 from jobs.models import Event, Submission
 from jobs.transitions import record
@@ -26,7 +26,8 @@ def send_due(link: Link) -> None:
     _send_off(link, unwanted=True, call=link.scheduler.cancel)
     _send_off(link, unwanted=False, call=link.scheduler.withdraw)
     for submission in _interruptions(link):
-        _interrupt(link, submission)
+        if not link.refusal:  # it would use up its one try
+            _interrupt(link, submission)
 
 
 def _departures(link: Link) -> QuerySet[Submission]:
@@ -45,8 +46,6 @@ def _send_off(link: Link, unwanted: bool, call: Callable[[Sequence[Handle]], Non
         call([submission.handle for submission in chosen])
         tick = timedelta(seconds=chosen[0].account.cluster.tick_seconds)
         due = retry_time(3) if unwanted else timezone.now() + tick
-    except LoginRefused:
-        raise
     except ClusterError as error:
         logger.warning("A removal from the queue will be sent again: %s", error)
         due = retry_time()
@@ -65,5 +64,3 @@ def _interrupt(link: Link, submission: Submission) -> None:
     except ClusterError as error:
         with link.changing(submission) as job:
             record(job, Event.Kind.NOTICE, f"The eviction was not confirmed. {records.text(str(error), 1000)}")
-        if isinstance(error, LoginRefused):
-            raise

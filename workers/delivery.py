@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from gpuportal.schedulers.errors import ClusterError, LoginRefused, Refused
+from gpuportal.schedulers.errors import ClusterError, Refused
 from gpuportal.schedulers.sending import Cargo
 from jobs import checkpoints, endings, submissions
 from jobs.models import Artifact, Event, Job, Submission
@@ -43,8 +43,6 @@ def deliver(link: Link, submission_id: int) -> bool:
         with link.changing(submission) as job:
             if not submission.closed:
                 job.reason = f"Sending its files broke off, and will go on: {records.text(str(error), 1000)}"
-        if isinstance(error, LoginRefused):
-            raise
         return False
     with link.changing(submission) as job:
         if not submission.closed:

@@ -45,7 +45,7 @@ class Address:
             return LocalTransport()
         # Unlike Path's, this leaves an unknown user's ~ alone, and the login then names the missing file.
         key_file = Path(os.path.expanduser(self.key_file))  # noqa: PTH111
-        return SshTransport(self.host, self.port, self.username, key_file, self.host_key)
+        return SshTransport(self.host, self.port, self.username, key_file, self.host_key, settings.LOGIN_RETRY_SECONDS)
 
 
 class Link:
@@ -56,6 +56,10 @@ class Link:
         self.folders = JobFolders(self._transport)
         self.scheduler = SCHEDULERS[address.scheduler](self._transport, address.setup)
         self.scheduler.settle_seconds = settings.SUBMIT_SETTLE_SECONDS
+
+    @property
+    def refusal(self) -> str:
+        return self._transport.refusal
 
     def close(self) -> None:
         self._transport.close()

@@ -36,7 +36,6 @@ class AccountLoop(threading.Thread):
         self._follow, self._tick, self._sample = Every(), Every(), Every()
         self._browse, self._housekeeping = Every(), Every()
         self._pools: list[tuple[int, str, str]] = []
-        self._rest_until = 0.0
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
 
@@ -65,12 +64,14 @@ class AccountLoop(threading.Thread):
             self._report(account, account.cluster.unavailable)
             return
         link = self._connect(account)
-        if time.monotonic() >= self._rest_until:
+        if not link.refusal:
             if self._problems.pop("login", None):
                 self._sample.hurry()
             self._start_side_work(link, account)
             self._watch(link, account)
-        if time.monotonic() >= self._rest_until:
+        if refusal := link.refusal:
+            self._problems["login"] = refusal
+        else:
             self._start_transfers(link)
         self._report(account, next(iter(self._problems.copy().values()), ""))
 
@@ -81,7 +82,7 @@ class AccountLoop(threading.Thread):
         if self._link:
             self._link.close()
             self._link = None
-        self._link, self._rest_until = Link(self.lease, address), 0
+        self._link = Link(self.lease, address)
         self._sample.hurry()
         return self._link
 
@@ -100,7 +101,7 @@ class AccountLoop(threading.Thread):
         # Files come before the queue, so that the scheduler's word is always the newer.
         if self._follow.due(0 if ticking else interval - slack):
             self._look("follow", lambda: following.follow(link, listed))
-        if ticking and time.monotonic() >= self._rest_until:
+        if ticking and not link.refusal:
             self._look("query", lambda: statuses.query(link, listed))
             handles = [submission.handle for submission in listed.filter(ended=None, settled=None)]
             self._aside("collect", lambda: link.scheduler.collect(handles, watched))
@@ -168,9 +169,8 @@ class AccountLoop(threading.Thread):
         """A failed call is a state of the connection, never of a job. It stands until the same kind of call works."""
         try:
             yield
-        except LoginRefused as error:  # sites lock an account that keeps trying
+        except LoginRefused as error:
             self._problems["login"] = str(error)
-            self._rest_until = time.monotonic() + settings.LOGIN_RETRY_SECONDS
         except NoRoom as error:
             self._problems[name] = f"{str(error).rstrip('.')}. {Account.FULL}"
         except ClusterError as error:

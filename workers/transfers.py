@@ -6,7 +6,7 @@ from collections import Counter
 from django.conf import settings
 from django.utils import timezone
 
-from gpuportal.schedulers.errors import ClusterError, LoginRefused, NoRoom, Refused
+from gpuportal.schedulers.errors import ClusterError, NoRoom, Refused
 from jobs import checkpoints, endings, hints
 from jobs.models import Artifact, Event
 from jobs.states import ON_CLUSTER
@@ -64,8 +64,6 @@ def fetch(link: Link, artifact_id: int) -> bool:
         except (ClusterError, OSError) as error:
             with link.changing(artifact.submission):
                 staging.postpone(artifact, f"The transfer broke off, and will go on: {error}")
-            if isinstance(error, LoginRefused):
-                raise
         else:
             with link.changing(artifact.submission):
                 staging.advance(artifact, stage=Artifact.Stage.FETCHED, problem="")

@@ -40,9 +40,14 @@ def parse_host_key(line: str) -> paramiko.PKey:
 
 
 class SshTransport(Transport):
-    """Connects at the first call, and again at the first call after a drop."""
+    """Connects at the first call, and again at the first call after a drop.
 
-    def __init__(self, host: str, port: int, username: str, key_file: Path | str, host_key: str) -> None:
+    Sites lock an account that keeps trying, so for `rest_seconds` after a refused login every call fails at once.
+    """
+
+    def __init__(
+        self, host: str, port: int, username: str, key_file: Path | str, host_key: str, rest_seconds: float = 0
+    ) -> None:
         super().__init__()
         self._host = host
         self._port = port
@@ -52,6 +57,12 @@ class SshTransport(Transport):
         self._connecting = threading.Lock()
         self._connection: paramiko.Transport | None = None
         self._failure: Unreachable | None = None
+        self._rest_seconds = rest_seconds
+        self._rest_until = 0.0
+
+    @property
+    def refusal(self) -> str:
+        return str(self._failure) if time.monotonic() < self._rest_until else ""
 
     def close(self) -> None:
         super().close()
@@ -90,12 +101,14 @@ class SshTransport(Transport):
             if self._connection and self._connection.is_active():
                 return self._connection
             # Calls that waited for one login share its failure: sites ban an address that fails too often.
-            if self._failure and self._failure is not earlier_failure:
+            if self._failure and (self._failure is not earlier_failure or self.refusal):
                 raise type(self._failure)(*self._failure.args)
             try:
                 self._connection = self._connect(seconds)
             except Unreachable as error:
                 self._failure = error
+                if isinstance(error, LoginRefused):
+                    self._rest_until = time.monotonic() + self._rest_seconds
                 raise
             if self._closing.is_set():
                 _drop(self._connection)

@@ -26,6 +26,11 @@ class Transport(ABC):
         self._transfers = threading.Semaphore(TRANSFER_CHANNELS)
         self._closing = threading.Event()
 
+    @property
+    def refusal(self) -> str:
+        """Why the last login was refused, for as long as no other will be tried."""
+        return ""
+
     def run(self, script: str, *, seconds: float = SECONDS, limit: int = LIMIT) -> Reply:
         stdout = bytearray()
         reply = self._exchange(script, (), stdout.extend, seconds, limit)

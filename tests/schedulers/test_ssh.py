@@ -9,6 +9,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
+from gpuportal.practice.processes import wait_until
 from gpuportal.schedulers.errors import LoginRefused, Unreachable
 from gpuportal.schedulers.folders import JobFolders
 from gpuportal.schedulers.ssh import parse_host_key
@@ -153,6 +154,21 @@ def test_a_key_that_is_unknown_or_unreadable_is_a_refused_login(connect, tmp_pat
 
     with pytest.raises(LoginRefused, match="refused the key"):
         transport.run("true")
+
+
+@pytest.mark.slow
+def test_a_refused_login_is_not_tried_again_until_the_rest_is_over(connect, practice, tmp_path):
+    key_file = tmp_path / "key"
+    transport = connect(key_file=key_file, rest_seconds=3)
+    with pytest.raises(LoginRefused):
+        transport.run("true")
+
+    key_file.write_bytes(practice.access.key_file.read_bytes())
+    with pytest.raises(LoginRefused, match="Could not read the private key"):
+        transport.run("true")
+
+    wait_until(lambda: not transport.refusal, 30, "the rest to end")
+    assert transport.run("echo in").stdout == b"in\n"
 
 
 @pytest.mark.slow

@@ -44,7 +44,7 @@ def test_a_cluster_out_of_reach_is_shown_and_costs_no_job(loop, practice, alice,
     wait_until(problem, 30, "the problem to show")
     assert "No contact with practice-slurm" in alice.page(job.get_absolute_url())
     assert Job.objects.get().state == "submitting"
-    assert bool(loop._rest_until) == (fault != "port")  # a refused login is not repeated
+    assert bool(loop._link.refusal) == (fault != "port")  # a refused login is not repeated
 
     rows.register(practice.access)
     wait_until(lambda: Job.objects.get().state == "syncing" and not problem(), 60, "the job to run")
