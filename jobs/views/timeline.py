@@ -1,27 +1,31 @@
 """The timeline as a job's page shows it."""
 
-import itertools
+from django.db.models import Case, Count, Max, QuerySet, When
 
 from jobs.models import Event, Job
 from jobs.states import State
 
-READ = 2000
 SHOWN = 40
-LONGEST_RUN = 4
 
 
 def lines(job: Job, everything: bool) -> tuple[list[Event], bool]:
-    """The events to show, and whether any were left out. Runs of checkpoints are folded to keep evictions in view."""
+    """The events to show, and whether any were left out. A run of checkpoints is one line, to keep the rest in view."""
     # A start's own line says more than "running" does, and syncing usually takes a moment.
     events = job.events.exclude(state__in=[State.RUNNING, State.SYNCING])
     if everything:
         return list(events), False
-    recent = list(events.reverse()[:READ])[::-1]
-    folded: list[Event] = []
-    for kind, group in itertools.groupby(recent, lambda event: event.kind):
-        run = list(group)
-        if kind == Event.Kind.CHECKPOINT and len(run) > LONGEST_RUN:
-            run[1:-1] = [Event(kind=kind, time=run[-2].time, text=f"{len(run) - 2} more checkpoints.")]
-        folded += run
-    shown = folded[-SHOWN:]
-    return shown, len(shown) < len(recent)
+    others = list(events.exclude(kind=Event.Kind.CHECKPOINT).reverse()[: SHOWN + 1])
+    lengths = _runs(events.filter(kind=Event.Kind.CHECKPOINT), others)
+    lasts = list(events.filter(pk__in=lengths))
+    for last in lasts:
+        if lengths[last.pk] > 1:
+            last.text = f"{last.text.removesuffix('.')}, the last of {lengths[last.pk]:,}."
+    folded = sorted([*others, *lasts], key=lambda event: event.pk)
+    return folded[-SHOWN:], len(folded) > SHOWN or sum(lengths.values()) > len(lengths)
+
+
+def _runs(checkpoints: QuerySet[Event], newest_first: list[Event]) -> dict[int, int]:
+    """How many checkpoints lie between one event and the next, by the id of the last of them."""
+    after = Case(*(When(pk__gt=event.pk, then=index) for index, event in enumerate(newest_first)), default=-1)
+    runs = checkpoints.order_by().values(after=after).annotate(last=Max("pk"), length=Count("pk"))
+    return dict(runs.values_list("last", "length"))

@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import time
 from datetime import timedelta
 
@@ -153,11 +154,21 @@ def test_a_file_that_gives_no_data_is_not_asked_for_again_at_once(run):
 
 def test_many_checkpoints_do_not_hide_an_eviction(run, alice):
     run.say("start")
+    run.say("checkpoint", name="1-1", epoch=1)
+    run.say("notice", text="In between.")
+    run.say("checkpoint", name="2-1", epoch=2)
+    run.say("checkpoint", name="3-1", epoch=3)
     run.say("interrupted")
-    for epoch in range(1, 101):
+    for epoch in range(4, 104):
         run.say("checkpoint", 2, name=f"{epoch}-2", epoch=epoch, position=epoch)
     address = run.follow().get_absolute_url()
     page = alice.page(address)
-    assert "Start 1 was evicted" in page
-    assert "98 more checkpoints" in page
-    assert alice.page(f"{address}?all").count("Checkpoint saved") == 100
+    assert re.findall("<span>([^<]+)</span> <time", page)[2:] == [
+        "Checkpoint saved at epoch 1.",
+        "In between.",
+        "Checkpoint saved at epoch 3, the last of 2.",
+        "Start 1 was evicted.",
+        "Checkpoint saved at epoch 103, the last of 100.",
+    ]
+    assert "Show every event" in page
+    assert alice.page(f"{address}?all").count("Checkpoint saved") == 103
