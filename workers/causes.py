@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gpuportal.schedulers.values import Cause
-from jobs import units
+from jobs import shortages, units
 from jobs.models import Job
 
 
@@ -28,11 +28,6 @@ def explain(job: Job, cause: Cause | None, said: str, held: bool = False) -> str
     return f"The job ended without a result.{_quoted(said)}"
 
 
-def _more(amount: int) -> int:
-    """How much a held job had used by then says little about its peak."""
-    return max(2 * amount, 2048)
-
-
 def findings(job: Job, cause: Cause | None, said: str) -> list[dict[str, object]]:
     if meaning := _meaning(job, cause):
         return [
@@ -49,10 +44,12 @@ def _meaning(job: Job, cause: Cause | None) -> _Meaning | None:
     match cause:
         case Cause.MEMORY:
             what = f"It needed more than the {job.memory_mb:,} MB of memory requested."
-            return _Meaning("host-oom", what, f"Resume it with more memory, such as {_more(job.memory_mb):,} MB.")
+            advice = f"Resume it with more memory, such as {shortages.more(job.memory_mb):,} MB."
+            return _Meaning(shortages.MEMORY, what, advice)
         case Cause.DISK:
             what = f"It needed more than the {job.disk_mb:,} MB of disk requested."
-            return _Meaning("disk-full", what, f"Resume it with more disk, such as {_more(job.disk_mb):,} MB.")
+            advice = f"Resume it with more disk, such as {shortages.more(job.disk_mb):,} MB."
+            return _Meaning(shortages.DISK, what, advice)
         case Cause.TIME:
             limit = f" of {units.duration(job.minutes * 60)}" if job.minutes else ""
             return _Meaning("time-limit", f"It reached its time limit{limit}.", "Resume it with more time.")

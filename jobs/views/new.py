@@ -14,7 +14,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from clusters import access
-from jobs import actions, checkpoints, queries
+from jobs import actions, checkpoints, queries, shortages
 from jobs.intake import origins, prefill, uploads
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
@@ -53,7 +53,10 @@ def resume(request: HttpRequest, job_id: int) -> HttpResponse:
     except IllegalMove as error:
         messages.error(request, str(error))
         return redirect(job)
-    return _offer(request, prefill.like(job), **extra)
+    data, suggested = prefill.like(job), shortages.suggested(job)
+    for field, megabytes in suggested.items():
+        data[field] = str(megabytes)
+    return _offer(request, data, **extra, suggested=suggested)
 
 
 @login_required

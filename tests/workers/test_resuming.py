@@ -1,5 +1,6 @@
 """A job that outlives its submission: paused, moved, corrected, or continued by the portal."""
 
+import re
 import shutil
 
 import pytest
@@ -249,6 +250,15 @@ def test_a_script_killed_for_its_memory_is_held(run):
     assert run.follow().state == "queued"
     job = run.leave(Cause.MEMORY)
     assert (job.state, job.findings[0]["cause"]) == ("held", "host-oom")
+
+
+@pytest.mark.parametrize(("cause", "amounts"), [(Cause.MEMORY, ["4096", "2048"]), (Cause.DISK, ["2048", "4096"])])
+def test_the_resume_form_asks_for_what_was_suggested_and_the_api_does_not(run, cause, amounts):
+    assert "such as 4,096 MB" in run.leave(cause).reason
+    form = run.person.page(f"/jobs/{run.job_id}/resume")
+    assert re.findall(r'name="(?:memory|disk)_mb" value="(\d+)"', form) == amounts
+    resumed = run.post("resume")
+    assert (resumed["memory_mb"], resumed["disk_mb"]) == (2048, 2048)
 
 
 def test_a_result_waits_for_the_log_that_it_announces(run):
