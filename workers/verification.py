@@ -1,7 +1,9 @@
 """Check a fetched artifact against its checksums, and store it."""
 
+import contextlib
 import hashlib
 import tarfile
+import zlib
 from pathlib import Path
 
 from django.core.files import File
@@ -41,6 +43,7 @@ def _checked_file(artifact: Artifact) -> Path:
         if _measure(part.file) != part.checksum:
             raise staging.Damaged(f"{part.name} does not match its checksum.")
     if artifact.kind != Artifact.Kind.CHECKPOINT:
+        artifact.empty = artifact.kind == Artifact.Kind.MODEL and _is_empty(parts[0].file)
         return parts[0].file
     packed = artifact.staging / _PACKED
     members = {records.MANIFEST: artifact.staging / records.MANIFEST, **{part.name: part.file for part in parts}}
@@ -53,6 +56,14 @@ def _checked_file(artifact: Artifact) -> Path:
     checksum = _measure(packed)
     artifact.size, artifact.sha256 = checksum.size, checksum.sha256
     return packed
+
+
+def _is_empty(archive: Path) -> bool:
+    """An empty tar begins with the block of zeros that ends any other, so no more than that is inflated."""
+    with archive.open("rb") as content, contextlib.suppress(zlib.error):
+        first = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(content.read(4096), tarfile.BLOCKSIZE)
+        return first == bytes(tarfile.BLOCKSIZE)
+    return False
 
 
 def _measure(path: Path) -> records.Checksum:
@@ -74,7 +85,7 @@ def _store(artifact: Artifact, path: Path) -> None:
 def _publish(artifact: Artifact) -> None:
     with locked(artifact.job_id) as job:
         stored = {"file": artifact.file.name, "size": artifact.size, "sha256": artifact.sha256}
-        if not staging.advance(artifact, stage=Artifact.Stage.READY, problem="", **stored):
+        if not staging.advance(artifact, stage=Artifact.Stage.READY, problem="", empty=artifact.empty, **stored):
             default_storage.delete(_stored_name(artifact))
             return
         if artifact.kind == Artifact.Kind.FILE:

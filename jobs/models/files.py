@@ -86,6 +86,7 @@ class Artifact(models.Model):
     needs = models.JSONField(default=list, help_text="The folders of the checkpoints that a resume from it also reads.")
     holds = models.JSONField(default=list, help_text="What is in a checkpoint, in the runner's words.")
     contents = models.JSONField(default=dict, help_text="The sizes of the script's files in an archive, by path.")
+    empty = models.BooleanField(default=False, help_text="It is a model's archive with nothing in it.")
     pinned = models.BooleanField(default=False)
     marked = models.BooleanField(default=False, help_text="The job folder has a `keep/` or `requests/` entry for it.")
     size = models.PositiveBigIntegerField(default=0)

@@ -102,9 +102,9 @@ class Run:
     def page(self):
         return self.person.page(f"/jobs/{self.job_id}")
 
-    def finish(self, start=1, **fields):
-        self.write(f"starts/{start:04d}/model.tar.gz", b"model")
-        result = {"format": 1, "time": time.time(), "exit_code": 0, "error": None, "model": checksum(b"model")}
+    def finish(self, start=1, archive=b"model", **fields):
+        self.write(f"starts/{start:04d}/model.tar.gz", archive)
+        result = {"format": 1, "time": time.time(), "exit_code": 0, "error": None, "model": checksum(archive)}
         self.write(f"starts/{start:04d}/result.json", result | fields)
 
     def follow(self):

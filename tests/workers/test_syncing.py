@@ -6,6 +6,7 @@ import tarfile
 import pytest
 from django.core.files.storage import FileSystemStorage
 
+from gpuportal.runner import archive
 from jobs import actions
 from jobs.models import Artifact
 from workers import housekeeping
@@ -82,3 +83,11 @@ def test_deleting_leaves_no_file_at_either_end(run, home):
     housekeeping.do_due(link)
     assert not folder.exists()
     assert [path for path in home.rglob("*") if path.is_file() and "inputs" not in path.parts] == []
+
+
+@pytest.mark.parametrize("names", [[], ["spec.json"]])
+def test_an_empty_model_is_named_at_the_top_of_the_page(run, tmp_path, names):
+    archive.pack({name: run.folder / name for name in names}, tmp_path / "packed")
+    run.finish(archive=(tmp_path / "packed").read_bytes())
+    assert run.sync().state == "succeeded"
+    assert ("model.tar.gz</code> is empty" in run.page()) == (not names)
