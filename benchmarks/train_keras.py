@@ -1,0 +1,40 @@
+"""A convolutional network of 0.8 million parameters on made-up 28 by 28 images. The argument is the count of epochs."""
+
+import sys
+import time
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+
+class Timer(keras.callbacks.Callback):
+    def on_epoch_begin(self, epoch, logs=None):
+        self.began = time.perf_counter()
+
+    def on_epoch_end(self, epoch, logs=None):
+        print(f"epoch {epoch + 1} took {time.perf_counter() - self.began:.3f} s")
+
+
+keras.utils.set_random_seed(0)
+images = np.random.rand(4096, 28, 28, 1).astype("float32")
+labels = np.random.randint(10, size=len(images))
+dataset = tf.data.Dataset.from_tensor_slices((images, labels)).shuffle(len(images)).batch(64).prefetch(2)
+
+model = keras.Sequential(
+    [
+        keras.Input((28, 28, 1)),
+        layers.Conv2D(32, 3, padding="same", activation="relu"),
+        layers.MaxPooling2D(),
+        layers.Conv2D(64, 3, padding="same", activation="relu"),
+        layers.MaxPooling2D(),
+        layers.Flatten(),
+        layers.Dense(256, activation="relu"),
+        layers.Dropout(0.3),
+        layers.Dense(10, activation="softmax"),
+    ]
+)
+model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+model.fit(dataset, epochs=int(sys.argv[1]), callbacks=[Timer()], verbose=2)
+model.save("model.keras")
