@@ -29,6 +29,7 @@ def _members() -> dict[str, bytes]:
     root = Path(__file__).parent
     members = {f"{PACKAGE}/{path.relative_to(root).as_posix()}": path.read_bytes() for path in root.rglob("*.py")}
     del members[f"{PACKAGE}/bundle.py"]
+    members[f"{PACKAGE}/public.py"] = (root.parent / "__init__.py").read_bytes()
     members["__main__.py"] = _MAIN.encode()
 
     htchirp = {path.name: path for path in metadata.files("htchirp") or []}

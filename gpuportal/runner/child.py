@@ -174,6 +174,8 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     site = exchange.site
     site.mkdir(exist_ok=True)
     (site / "sitecustomize.py").write_bytes(pkgutil.get_data(__package__, "hook/sitecustomize.py") or b"")
+    (site / "public").mkdir(exist_ok=True)
+    (site / "public/gpuportal.py").write_bytes(pkgutil.get_data(__package__, "public.py") or b"")
     # A copy, because the hook imports from it for hours and the job folder's may be replaced meanwhile.
     shutil.copyfile(Path(__file__).parents[1], site / "runner.pyz")
 
@@ -187,7 +189,8 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     )
     if spec.interpreter == "shell":
         commands = _python_commands(exchange.private / "bin", site)
-        variables["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
+        # Last come the Python's own programs, such as torchrun, in case its environment is not activated.
+        variables["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path(), str(Path(sys.executable).parent)])
     # Otherwise `list(set(labels))` would number the classes differently after a resume.
     variables.setdefault("PYTHONHASHSEED", str(spec.seed))
     return variables

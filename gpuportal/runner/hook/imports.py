@@ -6,6 +6,7 @@ import atexit
 import os
 import sys
 
+from .loops import attaching
 from .pythons import Python
 from .seeding import Seeding
 
@@ -51,6 +52,11 @@ def install(exchange: str, seed: int) -> None:
 
         patch.hook_loader(module, process())
 
+    def watch_backward(module: ModuleType) -> None:
+        from .loops import witness
+
+        witness.watch_backward(module, process)
+
     def tell_if_origin_unused() -> None:
         from . import origin_use
 
@@ -61,6 +67,7 @@ def install(exchange: str, seed: int) -> None:
         "numpy.random": seeding.seed_numpy,
         "torch": seeding.seed_torch,
         "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
+        "torch.autograd": watch_backward,
         **dict.fromkeys(MODEL_MODULES, hook_model),
     }
     if "GPUPORTAL_START_FROM" in os.environ:
@@ -71,6 +78,7 @@ def install(exchange: str, seed: int) -> None:
         if name in sys.modules:  # a .pth file got there first
             finder.act(sys.modules[name])
     sys.meta_path.insert(0, finder)
+    attaching.attach(exchange, python, process)
 
 
 class _Finder:

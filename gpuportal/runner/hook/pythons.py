@@ -8,6 +8,8 @@ from __future__ import annotations
 import os
 import time
 
+PR_SET_PDEATHSIG, SIGKILL = 1, 9
+
 
 class Python:
     """This process. It signs in as it starts, so that the others can see it long before it has imported Keras."""
@@ -34,6 +36,8 @@ class Python:
                     entry.write(signature)
         except OSError:
             pass
+        if "TORCHELASTIC_RUN_ID" in os.environ:
+            _end_with_parent()
 
     def own_seed(self) -> int:
         """Another after each Python that has trained, or a shell's loop would train the same model every time."""
@@ -52,6 +56,16 @@ class Python:
             for name in _list(self._register)
             if name != self.name and name == _name(int(name.partition("-")[0]))
         }
+
+
+def _end_with_parent() -> None:
+    """torchrun gives each rank a session of its own, where the runner's guard cannot reach it."""
+    try:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, *map(ctypes.c_ulong, (SIGKILL, 0, 0, 0)))
+    except (ImportError, OSError, AttributeError):
+        pass
 
 
 def _name(pid: int) -> str:

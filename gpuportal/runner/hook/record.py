@@ -19,7 +19,7 @@ WEIGHTS = "weights.npz"
 class Mark:
     """Where in the script a checkpoint was made."""
 
-    fit: int  # which call of its Python, from 1: fit calls and entries into loops are counted together
+    fit: int  # which call of its Python, from 1. For a loop, how many there were before it
     initial_epoch: int
     epochs: int
     epoch: int
@@ -29,10 +29,11 @@ class Mark:
     stopped: bool = False  # a callback has ended the training, though the call may not have returned
     step: int = 0  # batches done in the epoch after `epoch`
     kind: str = KERAS
+    loop: int = 0  # which entry into a loop since that call, from 1
 
     @property
-    def call(self) -> tuple[int, int]:
-        return self.turn, self.fit
+    def call(self) -> tuple[int, int, int]:
+        return self.turn, self.fit, self.loop
 
 
 class Saved:

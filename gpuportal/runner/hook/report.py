@@ -23,9 +23,15 @@ class Reporter:
     def at(cls, exchange: str) -> Reporter:
         return cls(Exchange(Path(exchange)))
 
+    @property
+    def has_verdict(self) -> bool:
+        return self._protection is not None
+
     def send(self, event: str, **fields: Any) -> None:
-        if self.is_quiet and event != "error":
-            return
+        if not self.is_quiet or event == "error":
+            self._send(event, fields)
+
+    def _send(self, event: str, fields: dict[str, Any]) -> None:
         try:
             self._exchange.send(event, **fields)
         except OSError:
@@ -46,10 +52,10 @@ class Reporter:
             with contextlib.suppress(OSError):
                 marker.touch()
 
-    def protection(self, verdict: Protection) -> None:
-        if verdict != self._protection:
+    def protection(self, verdict: Protection, any_rank: bool = False) -> None:
+        if verdict != self._protection and (any_rank or not self.is_quiet):
             self._protection = verdict
-            self.send("protection", **verdict.event_fields())
+            self._send("protection", verdict.event_fields())
 
     def fault(self, what: str, error: Exception) -> None:
         self.notice(f"{what} ({summary(error)}). The script goes on.", topic=f"{what}: {type(error)}")

@@ -11,6 +11,7 @@ from typing import Any, Callable
 
 from .. import checkpoints
 from ..exchange import Exchange, Plan
+from ..protection import LOOP
 from .alarm import Alarm
 from .capturing import Declined, Pending, State
 from .record import Mark
@@ -24,6 +25,10 @@ BACKGROUND_BYTES = 32_000_000  # a standby of this size is written beside the ne
 # Standbys may take this share of the time, or these allowances if that is more. Beyond it the alarm replaces them.
 SHARE = 0.01
 CPU_ALLOWANCE_SECONDS, WALL_ALLOWANCE_SECONDS = 0.75, 5.0
+# A loop may go over steps. Once it has had this many checkpoints, those of brief passes are spaced out.
+EAGER_CHECKPOINTS, BRIEF_PASS_SECONDS = 30, 1.0
+SPACING_SHARE, LONGEST_SPACING_SECONDS = 0.05, 60.0
+LONG_PASS_SECONDS = 5.0  # the alarm cannot wait for the end of such a pass
 STANDBY_FAULT = "The last epoch could not be kept, so an eviction's warning would not save it"
 
 
@@ -42,6 +47,7 @@ class Saver:
         self._saved_position = ledger.position
         self._began = self._tried_at = self._saved_at = self._epoch_ended = time.monotonic()
         self._cpu_spent = self._wall_spent = self._epoch_seconds = 0.0
+        self._saves = 0
         self._behind = False
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
@@ -58,7 +64,7 @@ class Saver:
             self._answer(state, mark)
         elif self._is_due(mark):
             self.save(state, mark)
-        elif self._is_dear():
+        elif self._is_dear() and (mark.kind != LOOP or self._epoch_seconds < LONG_PASS_SECONDS):
             self.alarm.listen()
         else:
             self.stand_by(state, mark, timed=True)
@@ -99,6 +105,7 @@ class Saver:
                 self._reporter.notice("Checkpoints are made faster than they can be stored, so some are skipped.")
                 return
         self._behind = False
+        self._saves += 1
         if standby:
             self._promote(standby)
         else:
@@ -137,10 +144,16 @@ class Saver:
             self._thread = None
 
     def _is_due(self, mark: Mark) -> bool:
-        epochs = self._plan.checkpoint_epochs or math.inf
+        epochs = math.inf if self._is_too_soon(mark) else self._plan.checkpoint_epochs or math.inf
         # A restart in mid-epoch would waste that epoch, so such a checkpoint comes at the end of the one before.
         seconds = time.monotonic() - self._saved_at + (self._epoch_seconds if self._plan.restarts else 0)
         return mark.position - self._saved_position >= epochs or seconds >= self._interval
+
+    def _is_too_soon(self, mark: Mark) -> bool:
+        now = time.monotonic()
+        is_stepping = mark.kind == LOOP and self._epoch_seconds < BRIEF_PASS_SECONDS
+        spacing = min(LONGEST_SPACING_SECONDS, max(BRIEF_PASS_SECONDS, SPACING_SHARE * (now - self._began)))
+        return is_stepping and self._saves >= EAGER_CHECKPOINTS and now - self._saved_at < spacing
 
     def _is_dear(self) -> bool:
         share = SHARE * (time.monotonic() - self._began)

@@ -64,6 +64,13 @@ class Seeding:
 
         module.DatasetV2.shuffle = shuffle
 
+    def draws(self) -> dict[str, int]:
+        """How many seeds have been handed out: all that a caller needs who saves the generators itself."""
+        return {"entropy": self._entropy_draws}
+
+    def restore_draws(self, draws: dict[str, int]) -> None:
+        self._entropy_draws = draws["entropy"]
+
     def state(self) -> dict[str, Any]:
         return {
             "python": self._python.getstate() if self._python else None,

@@ -47,7 +47,7 @@ class Training:
             else Saver(exchange, plan, ledger, self.reporter)
         )
         self.workspace = Workspace(plan, self.reporter)
-        self.fits = 0
+        self.fits = self._loops = 0
         self._exchange = exchange
         self._saved = {} if ledger.outdated else {each.mark.call: each for each in saved}
         self._newest = saved[-1] if saved else None
@@ -66,16 +66,24 @@ class Training:
 
     def count_call(self) -> Saved | None:
         """Return where an earlier start got to in this call."""
-        self.fits += 1
+        self.fits, self._loops = self.fits + 1, 0
         self.ledger.calls += 1
-        return self._saved.get((self.ledger.turn, self.fits))
+        return self._saved.get(self.call)
+
+    def count_loop(self) -> Saved | None:
+        self._loops += 1
+        return self._saved.get(self.call)
+
+    @property
+    def call(self) -> tuple[int, int, int]:
+        return self.ledger.turn, self.fits, self._loops
 
     def header(self, mark: Mark) -> dict[str, Any]:
         """What state.json begins with, whatever the framework."""
         return {"format": record.FORMAT, "mark": asdict(mark), **self.turns.describe()}
 
     def has_later_checkpoints(self) -> bool:
-        return bool(self._saved) and max(self._saved) > (self.ledger.turn, self.fits)
+        return bool(self._saved) and max(self._saved) > self.call
 
     def tell_correction(self, text: str) -> None:
         """Old checkpoints stay in `needs`, but the user has heard of them once the corrected script has made one."""
@@ -121,11 +129,11 @@ class Training:
 
     def leave(self) -> None:
         """As the script ends: a corrected one may call fit less often than the one that made the checkpoints."""
-        unreached = self._saved.get((self.ledger.turn, self.fits + 1))
+        later = (saved for call, saved in self._saved.items() if call > self.call and call[0] == self.ledger.turn)
+        unreached = next(later, None)
         if unreached and self._restored and unreached.is_corrected(self.plan.code):
-            self.reporter.notice(
-                f"The script now ends after fit call {self.fits}, so the checkpoints of later calls are not used."
-            )
+            last = "this loop" if self._loops else f"fit call {self.fits}"
+            self.reporter.notice(f"The script now ends after {last}, so the checkpoints of later calls are not used.")
             self.drop_later_checkpoints()
             self.hand_on()
 

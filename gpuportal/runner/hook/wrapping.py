@@ -17,12 +17,16 @@ def wrap(owner: Any, name: str, handler: Callable[[Method, Any, Any], Any]) -> N
         try:
             return handler(original, args, kwargs)
         except BaseException as error:
-            # From Python 3.11, a bare raise keeps this traceback, which is then the one that plain Python prints.
-            while error.__traceback__ and _is_ours(error.__traceback__.tb_frame.f_globals):
-                error.__traceback__ = error.__traceback__.tb_next
+            hide_our_frames(error)
             raise
 
     setattr(owner, name, wrapper)
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """From Python 3.11, a bare raise then keeps this traceback, which is the one that plain Python prints."""
+    while error.__traceback__ and _is_ours(error.__traceback__.tb_frame.f_globals):
+        error.__traceback__ = error.__traceback__.tb_next
 
 
 def _is_ours(namespace: dict[str, Any]) -> bool:

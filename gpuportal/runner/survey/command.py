@@ -26,10 +26,10 @@ INLINE = "<string>"
 
 
 def survey(arguments: list[str], working_folder: str) -> dict[str, Any]:
-    """The epoch loops by their file's real path, and whether the training is rather in Pythons that this starts."""
+    """The epoch loops, the script, and whether the training is rather in Pythons that this starts."""
     option, target = _target(arguments)
     if Path(target[:255]).name in LAUNCHERS:
-        return {"sites": {}, "launches": True}
+        return {"sites": [], "script": "", "launches": True}
     root = Path(working_folder).resolve()
     files = [path for path in itertools.islice(_entries(root), MOST_ENTRIES) if path.endswith(".py")]
 
@@ -43,12 +43,12 @@ def survey(arguments: list[str], working_folder: str) -> dict[str, Any]:
         entries = [INLINE if option == "-c" else os.path.relpath(Path(target).resolve(), root)] if target else []
     program = Program(entries, files, read)
     method = framework(program)
-    sites: dict[str, list[dict[str, Any]]] = {}
-    for site in EpochLoops(program).find(by_name=not method).values():
-        sites.setdefault(str((root / site.file).resolve()), []).append(asdict(site))
+    found = EpochLoops(program).find(by_name=not method).values()
+    sites = [{**asdict(site), "path": str((root / site.file).resolve())} for site in found]
     starts_others = program.uses_package("subprocess") or "os.system" in map(syntax.dotted, program.all_calls())
     others = [name for name in files if name not in program.trees]
-    return {"sites": sites, "launches": starts_others and bool(others) and not sites and not method}
+    launches = starts_others and bool(others) and not sites and not method
+    return {"sites": sites, "script": "" if option else target, "launches": launches}
 
 
 def _target(arguments: list[str]) -> tuple[str, str]:

@@ -48,7 +48,7 @@ class EpochLoops:
             node: file
             for file, tree in program.trees.items()
             for node in ast.walk(tree)
-            if isinstance(node, (ast.For, ast.While)) and self._can_be_followed(node)
+            if isinstance(node, (ast.For, ast.While)) and self._can_be_followed(node) and program.may_run(node, file)
         }
         self._inner: dict[Loop, list[Loop]] = {}
 

@@ -32,7 +32,8 @@ class Program:
         self._imported: set[str] = set()
         self._locals: dict[ast.AST, set[str]] = {}
         self._uses: dict[ast.AST, list[ast.AST]] = {}
-        pending = list(entries)
+        self._entries = list(entries)
+        pending = list(self._entries)
         while pending and len(self.trees) < MOST_MODULES:
             name = pending.pop(0)
             if name not in self.trees and name not in self.unread:
@@ -40,6 +41,10 @@ class Program:
         for node in self.scopes:
             if isinstance(node, ast.Assign):
                 self._note_alias(node)
+        self._mentioned = {
+            syntax.last_name(node) for node in self.scopes if isinstance(node, (ast.Name, ast.Attribute))
+        }
+        self._mentioned.update(*self._aliases.values())
 
     def files_of(self, module: str) -> list[str]:
         """Wherever they lie, since scripts change their folder and their sys.path."""
@@ -48,6 +53,16 @@ class Program:
 
     def uses_package(self, *packages: str) -> bool:
         return any(name.partition(".")[0] in packages for name in self.imports)
+
+    def may_run(self, node: ast.AST, file: str) -> bool:
+        """False in what only a library module's own `__main__` part, or nothing at all, would call."""
+        scope = self.scopes[node]
+        if file in self._entries:
+            return True
+        if isinstance(scope, FUNCTIONS):
+            return scope.name in self._mentioned or bool(scope.decorator_list) or scope.name.startswith("__")
+        tests = (each for each in self.trees[file].body if isinstance(each, ast.If) and _tests_name(each))
+        return not any(node in ast.walk(test) for test in tests)
 
     def all_calls(self) -> Iterator[ast.Call]:
         return (node for node in self.scopes if isinstance(node, ast.Call))
@@ -152,3 +167,7 @@ class Program:
         return found + [
             each for other in others for each in self._functions.get(other, []) + self._methods.get(other, [])
         ]
+
+
+def _tests_name(statement: ast.If) -> bool:
+    return "__name__" in map(syntax.dotted, ast.walk(statement.test))

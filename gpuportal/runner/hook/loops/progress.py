@@ -1,0 +1,53 @@
+"""Report a loop's passes as epochs."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from types import FrameType
+from typing import Any
+
+from ..training import Training
+
+EVERY_EPOCH_UP_TO = 500
+REPORT_SECONDS = 0.5  # after that, since a loop may go over steps
+
+
+class Progress:
+    def __init__(self, training: Training, frame: FrameType, metrics: list[str]) -> None:
+        self.epochs: int | None = None
+        self._training = training
+        self._frame = frame
+        self._metrics = metrics
+        self._began = self._reported = 0.0
+        self._is_reported = True
+
+    def begin(self, epoch: int) -> None:
+        self._began = time.monotonic()
+        if self._is_reported:
+            self._training.reporter.send("progress", epoch=epoch, epochs=self.epochs, step=None, steps=None, metrics={})
+
+    def end(self, epoch: int, is_last: bool) -> None:
+        training, now = self._training, time.monotonic()
+        training.ledger.position += 1
+        self._is_reported = is_last or epoch <= EVERY_EPOCH_UP_TO or now - self._reported >= REPORT_SECONDS
+        if self._is_reported:
+            self._reported = now
+            training.hand_on()
+            place = {"epoch": epoch, "epochs": self.epochs, "position": training.ledger.position}
+            training.reporter.send("epoch", **place, seconds=now - self._began, metrics=self._read_metrics())
+
+    def _read_metrics(self) -> dict[str, float | None]:
+        """The loop's own variables with names such as `val_loss`."""
+        variables = self._frame.f_locals if self._metrics else {}
+        numbers = {name: _number(variables.get(name)) for name in self._metrics}
+        return {name: each if math.isfinite(each) else None for name, each in numbers.items() if each is not None}
+
+
+def _number(value: Any) -> float | None:
+    is_scalar = type(value).__module__.partition(".")[0] in ("numpy", "torch", "tensorflow")
+    if type(value) in (int, float) or (is_scalar and getattr(value, "shape", None) == ()):
+        with contextlib.suppress(Exception):
+            return float(value.item() if hasattr(value, "item") else value)
+    return None
