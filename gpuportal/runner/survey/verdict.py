@@ -88,6 +88,12 @@ def _of_loop(program: Program, loop: Loop, site: Site) -> Protection:
                 f"The epoch loop runs in a thread or process that `{syntax.last_name(call)}` starts, where the runner "
                 "cannot follow it. Start the ranks with torchrun from a shell script, or train in the main thread."
             )
+            workers = {
+                syntax.last_name(each)
+                for each in (*call.args[:1], *(word.value for word in call.keywords if word.arg in ("fn", "target")))
+            }
+            if any(syntax.last_name(other) in workers for other in program.all_calls()):  # it may be called directly
+                return Protection(UNKNOWN, protection.LOOP, reason.replace(" runs ", " may run "), place)
             return Protection(NONE, protection.LOOP, reason, place)
     return Protection(EXACT, protection.NAMED if site.is_named else protection.LOOP, place=place)
 
