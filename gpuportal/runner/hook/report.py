@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator, NoReturn
 
 from ..exchange import Exchange
-from ..protection import Protection
+from ..protection import NONE, Protection
 
 
 class Reporter:
@@ -17,6 +17,7 @@ class Reporter:
         self._exchange = exchange
         self._noticed: set[str] = set()
         self._protection: Protection | None = None
+        self._is_suspended = False
         self.is_quiet = False  # of several ranks, the first speaks for all
 
     @classmethod
@@ -56,6 +57,17 @@ class Reporter:
         if verdict != self._protection and (any_rank or not self.is_quiet):
             self._protection = verdict
             self._send("protection", verdict.event_fields())
+
+    def suspend_protection(self, reason: str) -> None:
+        """The verdict on the script stands, but does not count while saving fails."""
+        if not self._is_suspended:
+            self._is_suspended = True
+            self.send("protection", **Protection(NONE, reason=reason).event_fields())
+
+    def restore_protection(self) -> None:
+        if self._is_suspended and self._protection:
+            self.send("protection", **self._protection.event_fields())
+        self._is_suspended = False
 
     def fault(self, what: str, error: Exception) -> None:
         self.notice(f"{what} ({summary(error)}). The script goes on.", topic=f"{what}: {type(error)}")

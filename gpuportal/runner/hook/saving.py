@@ -15,7 +15,7 @@ from ..protection import LOOP
 from .alarm import Alarm
 from .capturing import Declined, Pending, State
 from .record import Mark
-from .report import Reporter
+from .report import Reporter, summary
 from .standby import Standby, Standbys
 from .turns import Ledger
 
@@ -48,7 +48,7 @@ class Saver:
         self._began = self._tried_at = self._saved_at = self._epoch_ended = time.monotonic()
         self._cpu_spent = self._wall_spent = self._epoch_seconds = 0.0
         self._saves = 0
-        self._behind = False
+        self._behind = self._has_staged = False
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
 
@@ -199,7 +199,11 @@ class Saver:
         except Exception as error:
             shutil.rmtree(staged, ignore_errors=True)
             self._tell_fault("A checkpoint could not be saved", error)
+            if not (isinstance(error, Declined) or self._has_staged or self.restored):
+                self._reporter.suspend_protection(f"No checkpoint could be saved ({summary(error)}).")
             return
+        self._has_staged = True
+        self._reporter.restore_protection()
         self._saved_position, self._saved_at = mark.position, made
         if mark.finished:
             self._ledger.needs.append(fields["name"])

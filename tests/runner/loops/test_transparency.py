@@ -81,7 +81,7 @@ def test_a_script_from_another_system_is_followed(toy_job, mark):
     [
         "python -m package.fit",
         "python -c 'import package.fit as f; f.main()'",
-        "tar cf code.tar package && mkdir new && cd new && tar xf ../code.tar && cp ../toy.py package && python package/fit.py",
+        "mkdir new && mv package/fit.py toy.py new && cd new && python fit.py",
         "python driver.py",
     ],
     ids=["module", "command", "unpacked", "driver"],
