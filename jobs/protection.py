@@ -64,7 +64,7 @@ class Verdict:
             return "The script saves and resumes by itself."
         if level == UNKNOWN:
             return "The job's page tells once training begins." if self.source == FORECAST else _RESUMES
-        same = ", and a resume gives the same bits" if level == EXACT else ""
+        same = ", and a resume restores it bit for bit" if level == EXACT else ""
         return f"The runner saves {_SAVED[self.protection.method]}{same}."
 
     @property
@@ -72,9 +72,11 @@ class Verdict:
         """The class of its note."""
         if self.is_unprotected:
             return "error" if self.source == RUNNER else "warning"
-        if self.protection.level == INEXACT and not self._is_own:
+        if self._is_own:
+            return ""
+        if self.protection.level == INEXACT:
             return "warning"
-        return "" if self.source == FORECAST else "success"
+        return "success" if self.source == RUNNER else ""
 
     @property
     def _is_own(self) -> bool:
@@ -106,7 +108,7 @@ def of(job: Job) -> Verdict | None:
     reported, forecast = read(job.protection), read(job.forecast)
     # The runner finds no training to follow in a script that saves itself, and learns better only at its exit 85.
     if job.saves == Job.Saves.FILES and (reported is None or reported.level == NONE):
-        return Verdict(Protection(UNKNOWN, OWN), CHECKPOINTS)
+        return Verdict(Protection(INEXACT, OWN), CHECKPOINTS)
     if reported:
         return Verdict(reported, RUNNER, has_saved=bool(job.saves))
     if job.saves:

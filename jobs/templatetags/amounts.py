@@ -1,8 +1,10 @@
+import re
 import shlex
 from datetime import datetime
 
 from django import template
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 
 from jobs import units
 
@@ -26,6 +28,12 @@ def megabytes(count: int) -> str:
 @register.filter
 def metric(value: float | None) -> str:
     return "not finite" if value is None else f"{value:.4g}"
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """The runner puts names from a script between backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.filter

@@ -19,7 +19,7 @@ def lines(job: Job, everything: bool) -> tuple[list[Event], bool]:
     lasts = list(events.filter(pk__in=lengths))
     for last in lasts:
         if lengths[last.pk] > 1:
-            last.text = f"{last.text.removesuffix('.')}, the last of {lengths[last.pk]:,}."
+            last.text = f"{last.text.removesuffix('.')}, and {lengths[last.pk] - 1:,} before it."
     folded = sorted([*others, *lasts], key=lambda event: event.pk)
     return folded[-SHOWN:], len(folded) > SHOWN or sum(lengths.values()) > len(lengths)
 

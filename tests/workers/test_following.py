@@ -166,9 +166,9 @@ def test_many_checkpoints_do_not_hide_an_eviction(run, alice):
     assert re.findall("<span>([^<]+)</span> <time", page)[2:] == [
         "Checkpoint saved at epoch 1.",
         "In between.",
-        "Checkpoint saved at epoch 3, the last of 2.",
+        "Checkpoint saved at epoch 3, and 1 before it.",
         "Start 1 was evicted.",
-        "Checkpoint saved at epoch 103, the last of 100.",
+        "Checkpoint saved at epoch 103, and 99 before it.",
     ]
     assert "Show every event" in page
     assert alice.page(f"{address}?all").count("Checkpoint saved") == 103

@@ -69,7 +69,7 @@ def test_the_forecast_stands_until_the_runner_speaks_and_then_its_latest_word(ru
     tell(run, 2, **UNPROTECTED)
     tell(run, 1, **PROTECTED)  # from a node that was given up
     assert run.events("protection") == [
-        "Protected (a.py:9). The runner saves its training loop, and a resume gives the same bits.",
+        "Protected (a.py:9). The runner saves its training loop, and a resume restores it bit for bit.",
         "Resumes, but not to the same bits (a.py:9). Its data order is new.",
         "Unprotected (a.py:4). It trains in a while loop.",
     ]
@@ -166,6 +166,9 @@ def test_what_the_runner_says_is_bounded_and_stays_text(run):
 
     tell(run, level="none", method=HOSTILE, reason=HOSTILE, place=HOSTILE, advice=[HOSTILE, HOSTILE])
     assert (run.page().count("&lt;script&gt;alert"), "<script>alert" in run.page()) == (6, False)
+
+    tell(run, level="none", reason="`<b>` is rebound.")
+    assert run.page().count("<code>&lt;b&gt;</code> is rebound.") == 2
 
     for number in range(80):
         run.say("protection", **UNPROTECTED | {"reason": str(number)})
