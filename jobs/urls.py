@@ -9,6 +9,7 @@ urlpatterns = [
     path("jobs/new", new.form, name="new"),
     path("jobs/new/options", new.options, name="options"),
     path("jobs/new/preview", new.preview, name="preview"),
+    path("jobs/new/forecast", new.forecast, name="forecast"),
     path("jobs/<int:job_id>", detail.page, name="detail"),
     path("jobs/<int:job_id>/live", detail.live, name="live"),
     path("jobs/<int:job_id>/again", new.again, name="again"),

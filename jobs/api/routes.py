@@ -60,7 +60,12 @@ def create(request: HttpRequest) -> Status[Json]:
 @router.post("/jobs/preview")
 def preview(request: HttpRequest) -> Json:
     draft = _draft(request, _job_fields(request), script_needed=False)
-    return {"submit_file": draft.preview(), "warnings": draft.warnings}
+    forecast = draft.forecast()
+    return {
+        "submit_file": draft.preview(),
+        "warnings": draft.warnings,
+        "forecast": forecast and forecast.event_fields(),
+    }
 
 
 @router.get("/jobs/{int:job_id}")

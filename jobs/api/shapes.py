@@ -21,6 +21,7 @@ def job(row: Job) -> dict[str, Any]:
     return {
         **_pick(row, *_JOB),
         "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
+        "forecast": row.forecast or None,
         "protection": verdict and {**verdict.protection.event_fields(), "source": verdict.source},
         "cluster": row.cluster.name,
         "starts": row.start_count,

@@ -14,7 +14,10 @@ from jobs.intake.uploads import TOO_LARGE, Upload
 
 
 class Attachments:
-    """`script` and `files` hold all that arrived, faulty or not, so that a refusal can keep it."""
+    """`script` and `files` hold all that arrived, faulty or not, so that a refusal can keep it.
+
+    After `check`, `to_run` holds the usable ones, script first, or none if there is no usable script.
+    """
 
     def __init__(
         self, user_id: int, data: MultiValueDict[str, str], files: MultiValueDict[str, UploadedFile[Any]]
@@ -22,6 +25,7 @@ class Attachments:
         self._user_id = user_id
         self.errors: list[tuple[str, ValidationError]] = []
         self.warnings: list[str] = []
+        self.to_run: list[Upload] = []
         new_scripts = self._received("script", files)
         if len(new_scripts) > 1:
             self._refuse("script", "A job has one script. Send the others as “files”.")
@@ -58,7 +62,9 @@ class Attachments:
             self._refuse("files", receiving.too_many_files(), TOO_LARGE)
         elif sum(upload.size for upload in seen.values()) > settings.MAX_UPLOAD_BYTES:
             self._refuse("files", receiving.too_large(max(seen.values(), key=lambda file: file.size).name), TOO_LARGE)
-        return list(checked.values())
+        files = list(checked.values())
+        self.to_run = files if self.script and self.script.name in checked else []
+        return files
 
     def _tidy(self, upload: Upload) -> Upload:
         data = scripts.tidy(upload.name, upload.read())

@@ -9,10 +9,11 @@ from typing import Any
 from django.db import transaction
 
 from clusters.models import Account, Environment, Pool
+from gpuportal.runner.protection import Protection
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
 from jobs import actions, checkpoints, submissions
-from jobs.intake import scripts
+from jobs.intake import forecasting, scripts
 from jobs.intake.origins import Origin
 from jobs.intake.placement import Placement, Resources
 from jobs.intake.uploads import Upload
@@ -64,8 +65,12 @@ class Draft:
     def preview(self) -> str:
         return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
 
+    def forecast(self) -> Protection | None:
+        return forecasting.forecast(self.files) if self.files else None
+
     def submit(self) -> Job:
         stored = self._store()
+        fields = self._fields(stored)
         origin_files = self.origin.store() if self.origin else {}
         with transaction.atomic():
             job = Job.objects.create(
@@ -73,7 +78,7 @@ class Draft:
                 seed=secrets.randbelow(2**31),
                 start_from=self.origin.reference if self.origin else "",
                 origin_label=self.origin.label if self.origin else "",
-                **self._fields(stored),
+                **fields,
             )
             OriginFile.objects.bulk_create(
                 OriginFile(job=job, name=name, blob=blob) for name, blob in origin_files.items()
@@ -118,6 +123,7 @@ class Draft:
             "arguments": self.arguments,
             "code_hash": _code_hash(stored),
             "warnings": self.warnings,
+            "forecast": forecasting.forecast(self.files).event_fields(),
             "account": self.account,
             "environment": self.environment.name,
             "pools": [pool.name for pool in self.pools],

@@ -14,8 +14,9 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from clusters import access
-from jobs import actions, checkpoints, queries, shortages
-from jobs.intake import origins, prefill, uploads
+from jobs import actions, checkpoints, protection, queries, shortages
+from jobs.intake import forecasting, origins, prefill, uploads
+from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
 from jobs.models import Job
@@ -72,6 +73,20 @@ def preview(request: HttpRequest) -> HttpResponse:
     return render(request, "jobs/preview.html", {"form": entered})
 
 
+@login_required
+@require_POST
+def forecast(request: HttpRequest) -> HttpResponse:
+    """For the files that were just chosen. Nothing is stored."""
+    attachments = Attachments(_user(request).pk, request.POST, request.FILES)
+    attachments.check(script_needed=False)
+    return render(request, "jobs/forecast.html", {"verdict": _verdict(attachments), "is_update": True})
+
+
+def _verdict(attachments: Attachments) -> protection.Verdict | None:
+    files = attachments.to_run
+    return protection.Verdict(forecasting.forecast(files), protection.FORECAST) if files else None
+
+
 def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) -> HttpResponse:
     data = request.POST.copy()
     data["arguments"] = data.get("arguments", "").replace("\r\n", "\n")  # browsers send every line break so
@@ -103,8 +118,11 @@ def _context(entered: JobForm) -> dict[str, Any]:
     origin = None
     with contextlib.suppress(ValidationError):  # the form shows it
         origin = origins.resolve(entered.user, entered["start_from"].value() or "")
+    entered.is_valid()  # which checks its files
     return {
         "form": entered,
+        "verdict": _verdict(entered.attachments),
+        "forecasting": forecasting,
         "origin": origin,
         "account": account,
         "pools": account and account.cluster.pools.filter(enabled=True).prefetch_related("lengths"),
