@@ -1,7 +1,10 @@
 """Whether a script is likely to be protected, from reading it. No answer here keeps a job from being submitted."""
 
+import contextlib
 import logging
-from collections.abc import Sequence
+import sys
+import time
+from collections.abc import Iterator, Sequence
 
 from gpuportal.runner import survey
 from gpuportal.runner.protection import UNKNOWN, Protection
@@ -14,6 +17,11 @@ SUFFIXES = (".py", ".sh", ".bash")
 # A syntax tree takes about a hundred times its source's size in memory, and this runs in a page's request.
 LARGEST_FILE = 512 << 10
 MOST_BYTES = 2 << 20
+MOST_SECONDS = 5.0
+
+
+class _Overdue(BaseException):
+    """Not an Exception, which the survey might catch and go on."""
 
 
 def forecast(files: Sequence[Upload]) -> Protection:
@@ -27,8 +35,27 @@ def forecast(files: Sequence[Upload]) -> Protection:
             sources[file.name] = file.read()
             room -= file.size
     try:
-        found = survey.forecast(script.name, sources)
+        with _deadline(MOST_SECONDS):
+            found = survey.forecast(script.name, sources)
+    except _Overdue:
+        return Protection(UNKNOWN, reason="The script takes too long to be read before it runs.")
     except Exception:
         logger.exception("No forecast could be made for a script.")
         return Protection(UNKNOWN)
     return protection.read(found.event_fields()) or Protection(UNKNOWN)
+
+
+@contextlib.contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    """Even a small script can have a call graph that takes minutes to walk, and no signal reaches this thread."""
+    end, earlier = time.monotonic() + seconds, sys.getprofile()
+
+    def check(_frame: object, event: str, _argument: object) -> None:
+        if event == "call" and time.monotonic() > end:
+            raise _Overdue
+
+    sys.setprofile(check)
+    try:
+        yield
+    finally:
+        sys.setprofile(earlier)

@@ -1,6 +1,8 @@
 """What the form and the API say of a script before it runs."""
 
+import contextlib
 import re
+import sys
 
 import pytest
 
@@ -72,6 +74,18 @@ def test_only_a_bounded_amount_of_code_is_read(alice, asked):
 def test_a_fault_in_the_survey_does_not_block_a_submit(alice, monkeypatch):
     monkeypatch.setattr("gpuportal.runner.survey.forecast", lambda *_: 1 / 0)
     assert "Protection is not known yet" in alice.page(alice.submit().get_absolute_url())
+
+
+def test_a_survey_that_never_ends_is_cut_short(alice, monkeypatch):
+    def endless(*_):
+        while True:
+            with contextlib.suppress(Exception):
+                Protection("exact")
+
+    monkeypatch.setattr("gpuportal.runner.survey.forecast", endless)
+    monkeypatch.setattr(forecasting, "MOST_SECONDS", 0.05)
+    assert "takes too long" in alice.submit().forecast["reason"]
+    assert sys.getprofile() is None
 
 
 def test_corrected_files_get_a_new_forecast(alice, asked):
