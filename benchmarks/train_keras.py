@@ -18,7 +18,7 @@ class Timer(keras.callbacks.Callback):
 
 
 keras.utils.set_random_seed(0)
-images = np.random.rand(4096, 28, 28, 1).astype("float32")
+images = np.random.rand(1024, 28, 28, 1).astype("float32")
 labels = np.random.randint(10, size=len(images))
 dataset = tf.data.Dataset.from_tensor_slices((images, labels)).shuffle(len(images)).batch(64).prefetch(2)
 

@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 torch.manual_seed(0)
-loader = DataLoader(TensorDataset(torch.rand(4096, 1, 28, 28), torch.randint(10, (4096,))), 64, shuffle=True)
+loader = DataLoader(TensorDataset(torch.rand(1024, 1, 28, 28), torch.randint(10, (1024,))), 64, shuffle=True)
 
 model = nn.Sequential(
     nn.Conv2d(1, 32, 3, padding=1),
