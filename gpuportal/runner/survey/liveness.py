@@ -22,7 +22,7 @@ def dead_names(loop: ast.For | ast.While, scope: ast.AST) -> list[str]:
     inside = set(ast.walk(loop))
     alive = reader.early | _read(loop.orelse) | _free(ast.iter_child_nodes(scope), inside)
     for node in inside:
-        if isinstance(node, (*syntax.SCOPES, ast.GeneratorExp)):  # it may run in a later pass
+        if isinstance(node, (*syntax.SCOPES, ast.GeneratorExp, ast.Return)):  # it may run in a later pass or start
             alive |= _read([node])
     declared = (node.names for node in ast.walk(scope) if isinstance(node, (ast.Global, ast.Nonlocal)))
     return sorted(set(syntax.stored([loop])) - alive.union(*declared))
