@@ -1,5 +1,9 @@
 """What a person is told of a script's protection, in Chromium."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 from playwright.sync_api import expect
 
@@ -8,6 +12,32 @@ from tests.stack.test_browser import TRAINING, choose, press
 
 pytestmark = pytest.mark.slow
 TWO_LINES = "from gpuportal import epochs\nfor epoch in epochs(n, model=model, optimizer=optimizer):"
+TORCH = """
+import os, sys, time, torch
+torch.manual_seed(0)
+torch.set_num_threads(1)
+net = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1))
+adam = torch.optim.Adam(net.parameters())
+loader = torch.utils.data.DataLoader(torch.randn(32, 4), batch_size=8, shuffle=True)
+def learn(batch):
+    adam.zero_grad()
+    loss = net(batch).square().mean()
+    loss.backward()
+    adam.step()
+    return loss.item()
+"""
+# Its fourth epoch waits for the file that its argument names.
+LOOP = """
+best_loss = float("inf")
+for turn in range(6):
+    print("in turn", turn + 1)
+    while turn == 3 and not os.path.exists(sys.argv[1]):
+        time.sleep(0.1)
+    for batch in loader:
+        best_loss = min(best_loss, learn(batch))
+print("ended with", best_loss, net[2].weight.tolist())
+"""
+NO_LOOP = "print(list(map(learn, list(loader) * 50))[-1])"
 
 
 def test_the_forecast_follows_the_chosen_files_and_stays_on_the_page_of_the_job(page):
@@ -43,3 +73,34 @@ def test_the_forecast_follows_the_chosen_files_and_stays_on_the_page_of_the_job(
         press(page, "Pause")
     assert "it starts over" in warned.value.message
     expect(page.locator("h1")).to_contain_text("paused", **TRAINING)
+
+
+@pytest.mark.full
+def test_a_plain_pytorch_loop_resumes_and_training_without_a_loop_is_called_unprotected(page, portal):
+    note, timeline, log = page.locator("#protection"), page.locator("#timeline"), page.locator("#log")
+    page.goto("/jobs/new")
+    choose(page, "Script", "loop.py", TORCH + LOOP)
+    expect(page.locator("#forecast")).to_contain_text("Expected to be protected")
+    page.get_by_label("Cluster").select_option("practice-slurm")
+    expect(page.locator("#preview")).to_contain_text("#SBATCH")
+    page.get_by_label("Arguments").fill("/practice/data/loop-gate")
+    press(page, "Submit job")
+    expect(page.get_by_role("link", name="Checkpoint, epoch 3")).to_be_visible(**TRAINING)
+    expect(note).to_contain_text("Protected. The runner saves its training loop")
+    page.get_by_text("What the checkpoints hold").click()
+    expect(page.locator("#holds")).to_contain_text(re.compile("(?=.*Adam)(?=.*best_loss)", re.DOTALL))
+
+    press(page, "Rehearse an eviction")
+    expect(timeline).to_contain_text("Resumed from the checkpoint of epoch 3", **TRAINING)
+    (portal.data / "loop-gate").touch()
+    plain = subprocess.check_output([sys.executable, "-c", TORCH + LOOP, portal.data], text=True)
+    expect(page.locator("h1")).to_contain_text("succeeded", **TRAINING)
+    expect(log).to_contain_text(plain.splitlines()[-1])
+    assert log.inner_text().count("in turn 1") == 1
+
+    page.get_by_role("link", name="Edit and run again").click()
+    choose(page, "Script", "mapped.py", TORCH + NO_LOOP)
+    press(page, "Submit job")
+    expect(note).to_contain_text(re.compile(r"Unprotected\..*loop.*mapped\.py:\d+", re.DOTALL), **TRAINING)
+    expect(note.locator("pre")).to_have_text(TWO_LINES)
+    expect(timeline).to_contain_text("Unprotected (mapped.py")
