@@ -1,4 +1,4 @@
-"""A warned job loses at most the epoch under way, whatever its interval."""
+"""A warned job loses at most the batch under way, whatever its interval."""
 
 import signal
 import tarfile
@@ -76,12 +76,12 @@ def test_a_warned_script_ends_like_an_uninterrupted_one_with_its_files(make_job)
 
 @pytest.mark.slow
 @pytest.mark.full
-def test_half_an_epoch_is_never_saved_and_the_last_one_is_never_repeated(make_job):
+def test_a_script_that_stops_on_sigterm_is_saved_at_that_batch_and_repeats_none(make_job):
     job = make_job(ANSWERS_SIGTERM, files=SHARED, checkpoint_epochs=100)
     plain = job.run_plainly()[1]
     first = job.start(PAUSE="1")
     first.wait_for_log("paused")
-    assert first.stop().positions("checkpoint") == [2]
+    assert [(event["position"], event["step"]) for event in first.stop().events("checkpoint")] == [(2, 2)]
     second = warn(job, "Last words")
     assert (second.positions("epoch"), second.positions("checkpoint")) == ([3, 4], [4])
     third = job.run()

@@ -66,6 +66,7 @@ def install(exchange: str, seed: int) -> None:
         "random": seeding.seed_python,
         "numpy.random": seeding.seed_numpy,
         "torch": seeding.seed_torch,
+        "tensorflow.python.framework.random_seed": seeding.tensorflow.attach,
         "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
         "torch.autograd": watch_backward,
         **dict.fromkeys(MODEL_MODULES, hook_model),

@@ -1,7 +1,6 @@
-"""Give Python's and NumPy's generators the job's seed, and carry their state across starts.
+"""Give the random generators the job's seed, and carry their state across starts.
 
-TensorFlow's global seed is left alone: with one set, a `map` that calls `tf.random` draws the same numbers in every
-epoch. A script that seeds itself simply overwrites what is done here.
+A script that seeds itself simply overwrites what is done here.
 """
 
 from __future__ import annotations
@@ -9,6 +8,8 @@ from __future__ import annotations
 import _thread
 import os
 import sys
+
+from .tf_seeds import TfSeeds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Seeding:
         self._numpy: ModuleType | None = None
         self._entropy_draws = 0
         self._generators: dict[str, Any] = {}  # from default_rng, by the state that each began in
+        self.tensorflow = TfSeeds(seed, self._is_owner)
 
     def seed_python(self, module: ModuleType) -> None:
         # The user may have a random.py of their own.
@@ -66,10 +68,11 @@ class Seeding:
 
     def draws(self) -> dict[str, int]:
         """How many seeds have been handed out: all that a caller needs who saves the generators itself."""
-        return {"entropy": self._entropy_draws}
+        return {"entropy": self._entropy_draws, "tensorflow": self.tensorflow.draws}
 
     def restore_draws(self, draws: dict[str, int]) -> None:
         self._entropy_draws = draws["entropy"]
+        self.tensorflow.draws = draws.get("tensorflow", self.tensorflow.draws)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -77,6 +80,7 @@ class Seeding:
             "numpy": self._numpy.get_state() if self._numpy else None,
             "entropy_draws": self._entropy_draws,
             "generators": {key: generator.bit_generator.state for key, generator in self._generators.items()},
+            "tensorflow": self.tensorflow.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -89,6 +93,8 @@ class Seeding:
         for key, generator in self._generators.items():
             if key in state["generators"]:
                 generator.bit_generator.state = state["generators"][key]
+        if "tensorflow" in state:
+            self.tensorflow.restore(state["tensorflow"])
 
     def _is_owner(self) -> bool:
         return (os.getpid(), _thread.get_ident()) == self._owner

@@ -48,6 +48,7 @@ class Training:
         )
         self.workspace = Workspace(plan, self.reporter)
         self.fits = self._loops = 0
+        self.is_left_to_script = False
         self._exchange = exchange
         self._saved = {} if ledger.outdated else {each.mark.call: each for each in saved}
         self._newest = saved[-1] if saved else None
@@ -69,6 +70,9 @@ class Training:
         self.fits, self._loops = self.fits + 1, 0
         self.ledger.calls += 1
         return self._saved.get(self.call)
+
+    def next_call(self) -> Saved | None:
+        return self._saved.get((self.ledger.turn, self.fits + 1, 0))
 
     def count_loop(self) -> Saved | None:
         self._loops += 1
@@ -116,6 +120,7 @@ class Training:
         self.ledger.outdated = True
         self.ledger.position = self._newest.mark.position
         self.saver.count_from(self.ledger.position)
+        self.is_left_to_script = True
         self.reporter.send("declined")
         reason = f"The script has resumed by itself ({evidence}), so the runner's checkpoint is not used."
         self.reporter.notice(reason)

@@ -27,6 +27,8 @@ class FitCall(Call):
         super().__init__(method, model, args, kwargs)
         self.epochs = int(self.given.get("epochs", 1))
         self.initial_epoch = int(self.given.get("initial_epoch", 0))
+        self.is_keras_2 = ".engine." in method.__module__
+        self.has_length = False  # whether Keras knows the number of batches before the first epoch
         given = self.given.get("callbacks")
         self._container = given if type(given).__name__ == "CallbackList" else None
         self.callbacks = _flatten(self._container.callbacks if self._container else given)
@@ -36,9 +38,13 @@ class FitCall(Call):
         callbacks = self._container or [scout, *self.callbacks, watcher]
         if self._container:
             self._container.callbacks[:] = [scout, *self._container.callbacks, watcher]
-            watcher.set_model(self.model)
-            watcher.set_params(self._container.params)
+            for callback in (scout, watcher):
+                callback.set_model(self.model)
+                callback.set_params(self._container.params)
         return {**self.given, "callbacks": callbacks, "initial_epoch": initial_epoch}
+
+    def quiet_arguments(self, scout: Any, initial_epoch: int) -> dict[str, Any]:
+        return {**self.given, "callbacks": [scout], "verbose": 0, "initial_epoch": initial_epoch}
 
     def release(self, scout: Any, watcher: Any) -> None:
         if self._container:
@@ -50,6 +56,9 @@ class FitCall(Call):
         modules = (getattr(callback.on_train_end, "__module__", None) or "" for callback in self.callbacks)
         return any(module.partition(".")[0] not in KERAS_PACKAGES for module in modules)
 
+    def has_own_callbacks(self) -> bool:
+        return any(is_own(callback) for callback in self.callbacks)
+
     def build_variables(self) -> None:
         """Train on one batch, whose effect the restore overwrites.
 
@@ -60,6 +69,12 @@ class FitCall(Call):
     def one_batch(self) -> dict[str, Any]:
         quiet = {"callbacks": None, "verbose": 0, "validation_data": None, "validation_split": 0.0}
         return {**self.given, **quiet, "epochs": 1, "initial_epoch": 0, "steps_per_epoch": 1}
+
+
+def is_own(callback: Any) -> bool:
+    """Whether it runs code of the script's, or of a library other than Keras."""
+    kind = type(callback)
+    return kind.__name__ == "LambdaCallback" or kind.__module__.partition(".")[0] not in KERAS_PACKAGES
 
 
 def _flatten(callbacks: Any) -> list[Any]:

@@ -21,6 +21,7 @@ KERAS_STATE = frozenset(
         "wait",
         "_batches_seen_since_last_saving",
         "_ema_weights_in_model",
+        "_last_batch_seen",
     }
 )
 # Keras sets these anew in each process. It flips the sign of min_delta, so a restored one would be flipped twice.

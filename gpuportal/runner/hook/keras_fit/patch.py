@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -13,7 +14,9 @@ from ..wrapping import Method, wrap
 from .call import Call, FitCall
 from .export import export_model
 from .fit import Fit
+from .matching import for_call, leave_if_finished_alone
 from .origin import Origin
+from .standing import Standing
 from .watcher import Scout, Watcher
 
 # These load weights for their own ends, as keras.applications does. So does the runner.
@@ -42,6 +45,7 @@ class _Hook:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._reporter = process.reporter
+        self._standing = Standing(process.plan.restarts)
         self.origin = Origin(process.exchange, process.plan, process.reporter)
 
     def load(self, original: Method, args: Any, kwargs: Any) -> Any:
@@ -70,6 +74,8 @@ class _Hook:
             return original(call.model, **call.given)
         has_epochs = call.initial_epoch < call.epochs
         training = process.join() if has_epochs else None
+        if not has_epochs and call.initial_epoch and process.plan.resume:
+            leave_if_finished_alone(process.join(), call)
         # After its last exit 85, a script may find that no epochs are left.
         if training or (not has_epochs and not process.has_export):
             process.export_at_exit(functools.partial(export_model, call.model))
@@ -83,22 +89,27 @@ class _Hook:
         saved = training.count_call()
         with self._process.guard(saved.name if saved else None):
             callbacks = importlib.import_module(f"{package}.callbacks")
-            fit = Fit(training, call, saved)
+            saved = for_call(training, call, saved)
+            backend = importlib.import_module(f"{package}.backend").backend()
+            fit = Fit(training, call, saved, self._standing, backend)
         if fit is None:
             return call.method(call.model, **call.given)
-        fit.prepare()
-        if fit.is_done:
-            return fit.skip(callbacks.History())
-        watcher = type("Watcher", (Watcher, callbacks.Callback), {})(fit, self._reporter)
-        scout = type("Scout", (Scout, callbacks.Callback), {})(watcher)
-        try:
-            history = call.method(call.model, **call.arguments(scout, watcher, fit.first_epoch))
-        except SystemExit:
-            watcher.report_epoch()
-            raise
-        finally:
-            call.release(scout, watcher)
-            fit.release()
+        scout_class = type("Scout", (Scout, callbacks.Callback), {})
+        with contextlib.closing(fit):
+            fit.prepare()
+            if fit.is_done:
+                if fit.must_replay:
+                    call.method(call.model, **call.quiet_arguments(scout_class(fit, None), fit.first_epoch))
+                return fit.skip(callbacks.History())
+            watcher = type("Watcher", (Watcher, callbacks.Callback), {})(fit, self._reporter)
+            scout = scout_class(fit, watcher)
+            try:
+                history = call.method(call.model, **call.arguments(scout, watcher, fit.first_epoch))
+            except SystemExit:
+                watcher.report_epoch()
+                raise
+            finally:
+                call.release(scout, watcher)
         with self._reporter.shielded("A checkpoint could not be saved"):
             fit.finish()
         return history

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from .. import packing, plain, record
 from ..outputs import Outputs
@@ -16,6 +16,12 @@ from .call import FitCall
 from .callback_state import CallbackState, describe
 from .correction import Correction, describe_optimizers, given_rates
 from .history import History, plain_metric
+from .reach import Reach
+
+if TYPE_CHECKING:
+    from .course import Course
+
+MOST_HOLDS = 40
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class FitState:
         self._source = source
         self._given_rates = given_rates(call.model)
         self.callbacks = CallbackState(call.callbacks)
+        self.reach = Reach(call, outputs.folder)
+        self.course: Course | None = None
+        self.review: Callable[[], list[str]] = list  # says why a resume from here would not be exact
         self.history = History()
         self.params: dict[str, Any] = {}
 
@@ -55,6 +64,8 @@ class FitState:
         groups = variables.groups(model)
         encoder = plain.Encoder()
         encoded_callbacks = encoder.encode(self.callbacks.read())
+        changed = self.reach.read()
+        encoded_reach = encoder.encode(changed)
         encoder.arrays[:] = [array.copy() for array in encoder.arrays]  # a callback may change its own in place
         state = encoder.encode(
             {
@@ -65,9 +76,11 @@ class FitState:
                 "params": {name: plain_metric(value) for name, value in self.params.items()},
                 "stopped": mark.stopped,
                 "random": self._seeding.state(),
+                "inexact": self.review(),
+                "course": self.course.describe(bool(mark.step)) if self.course else None,
             }
         )
-        state["dict"].append(["callbacks", encoded_callbacks])
+        state["dict"] += [["callbacks", encoded_callbacks], ["reach", encoded_reach]]
         arrays = Arrays(checkpoint, variables.read(groups[variables.WEIGHTS]), encoder.arrays)
         fields = {
             "format": record.FORMAT,
@@ -84,10 +97,11 @@ class FitState:
             "state": state,
         }
         (checkpoint / record.RECORD).write_bytes(json.dumps(fields, allow_nan=False).encode())
+        arrays.holds.extend(self._holds(mark, [key for _, key in changed], fields["outputs"]))
         return arrays
 
-    def misfit(self, saved: Saved) -> str | None:
-        """Build what the model has yet to build, and say why the checkpoint does not belong to this call, if so."""
+    def other_call(self, saved: Saved) -> str | None:
+        """Say why the checkpoint does not belong to this call, if its arguments show that."""
         fields, call, mark = saved.read(), self._call, saved.mark
         if (mark.initial_epoch, mark.epochs) != (call.initial_epoch, call.epochs):
             return (
@@ -96,13 +110,22 @@ class FitState:
             )
         if fields["callbacks"] != self.callbacks.kinds():
             return f"it was made with the callbacks {fields['callbacks']}, and this fit has {self.callbacks.kinds()}"
-        if not call.model.built or self._difference(fields):
-            call.build_variables()
-        return self._difference(fields)
+        return None
 
-    def restore(self, saved: Saved, correction: Correction | None, crowded: bool) -> None:
+    def other_model(self, saved: Saved) -> str | None:
         fields, model = saved.read(), self._call.model
-        state = plain.decode(fields["state"], plain.load_arrays(saved.folder / record.STATE))
+        layout = fields["layout"]
+        of_weights = variables.weights_difference(layout[variables.WEIGHTS], fields.get("weight_names", []), model)
+        return of_weights or variables.difference(layout, variables.layout(variables.groups(model)))
+
+    def restore_variables(self, saved: Saved, values: dict[str, list[Any]]) -> None:
+        values = {**values, variables.WEIGHTS: plain.load_arrays(saved.folder / record.WEIGHTS)}
+        for name, group in variables.groups(self._call.model).items():
+            variables.restore(group, values.get(name, []), f"the {name}")
+
+    def restore(self, saved: Saved, correction: Correction | None, crowded: bool) -> list[str]:
+        """All but the random state. Return the script's variables that could not be restored."""
+        fields, state, model = saved.read(), load(saved), self._call.model
         values, callback_states, in_saved_order = state["variables"], state["callbacks"], self._call.callbacks
         self.history.values, self.history.epochs, self.params = state["history"], state["epochs_done"], state["params"]
         uploads: set[str] = set()
@@ -112,17 +135,27 @@ class FitState:
             uploads = self._outputs.corrected_uploads(fields["outputs"])
             correction.tell_uploads(uploads)
             self.history.add_metrics(correction.new_metrics(self.history.values))
-        values[variables.WEIGHTS] = plain.load_arrays(saved.folder / record.WEIGHTS)
-        for name, group in variables.groups(model).items():
-            variables.assign(group, values.get(name, []))
-        variables.assign(variables.shared_seed_state(), state["shared_seed"])
+        self.restore_variables(saved, values)
+        variables.restore(variables.shared_seed_state(), state["shared_seed"], "Keras's seed states")
         model.stop_training = state["stopped"]
         self.callbacks.restore(callback_states)
         self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
         best_files.restore(in_saved_order, self._outputs.folder, saved.folder, fields["best_files"], uploads)
-        self._seeding.restore(state["random"])
+        return self.reach.restore(state.get("reach", {}), bool(correction))
 
-    def _difference(self, fields: dict[str, Any]) -> str | None:
-        model, layout = self._call.model, fields["layout"]
-        of_weights = variables.weights_difference(layout[variables.WEIGHTS], fields.get("weight_names", []), model)
-        return of_weights or variables.difference(layout, variables.layout(variables.groups(model)))
+    def _holds(self, mark: Mark, names: list[Any], outputs: dict[str, Any]) -> list[str]:
+        model = self._call.model
+        files = len(outputs["fresh"]) - len(outputs["left_out"])
+        holds = [f"model ({type(model).__name__}): weights"]
+        holds += [f"optimizer ({type(each).__name__})" for each in variables.optimizers(model).values()]
+        holds += ["History", "random state"]
+        if self.course:
+            holds += ["data order"] * self.course.keeps_order + ["metrics of the epoch under way"] * bool(mark.step)
+        holds += [f"{files} file{'s' * (files > 1)} that the script wrote"] * bool(files)
+        holds += [f"callback ({kind})" for kind, state in zip(self.callbacks.kinds(), self.callbacks.read()) if state]
+        return list(dict.fromkeys([*holds, *(name for name in names if isinstance(name, str))]))[:MOST_HOLDS]
+
+
+def load(saved: Saved) -> dict[str, Any]:
+    state: dict[str, Any] = plain.decode(saved.read()["state"], plain.load_arrays(saved.folder / record.STATE))
+    return state

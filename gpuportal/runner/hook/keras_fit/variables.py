@@ -97,6 +97,30 @@ def assign(group: list[Any], values: list[Any]) -> None:
         variable.assign(value)
 
 
+def restore(group: list[Any], values: list[Any], name: str) -> None:
+    assign(group, values)
+    for variable, value in zip(group, values):
+        if not is_per_replica(variable):  # whose value is a sum or mean of the replicas', and so is rounded
+            verify(read([variable]), [value], name)
+
+
+def verify(found: list[Any], wanted: list[Any], name: str) -> None:
+    for now, then in zip(found, wanted):
+        if now.tobytes() != np.asarray(then, now.dtype).tobytes():
+            raise ValueError(f"one of {name} reads back with another value than it was given")
+
+
+def native(variable: Any) -> Any:
+    """The backend's variable inside one of Keras 3's."""
+    return getattr(variable, "_value", variable) if hasattr(variable, "path") else variable
+
+
+def is_per_replica(variable: Any) -> bool:
+    variable = native(variable)
+    is_on_read = getattr(getattr(variable, "synchronization", None), "name", "") == "ON_READ"
+    return is_on_read and len(getattr(variable, "values", ())) > 1
+
+
 def shared_seed_state() -> list[Any]:
     """The state behind unseeded `keras.random` calls. Asking Keras for it would create it, drawing a number."""
     state = sys.modules.get("keras.src.backend.common.global_state")

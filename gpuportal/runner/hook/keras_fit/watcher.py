@@ -43,7 +43,8 @@ class Watcher:
             # Keras cannot tell the length of some data sets, but one epoch does.
             self._steps = (self.params or {}).get("steps") or self._batches or None
             self._usual_batches = self._batches or self._steps or 0
-            self._epoch, self._batches, self._began = int(epoch) + 1, 0, time.monotonic()
+            self._epoch, self._began = int(epoch) + 1, time.monotonic()
+            self._batches = self._fit.batches_done
             self._report({})
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
@@ -97,20 +98,27 @@ class Watcher:
 
 
 class Scout:
-    """Goes before the script's callbacks, as the watcher goes after them."""
+    """Goes before the script's callbacks, as the watcher goes after them, and alone in a finished call's replay."""
 
+    params: dict[str, Any] | None
     async_safe = True
     _supports_tf_logs = True
 
-    def __init__(self, watcher: Watcher) -> None:
+    def __init__(self, fit: Fit, watcher: Watcher | None) -> None:
         super().__init__()
+        self._fit = fit
         self._watcher = watcher
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._fit.before_begin(dict(self.params or {}))
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._watcher.before_epoch_end(epoch, logs)
+        if self._watcher:
+            self._watcher.before_epoch_end(epoch, logs)
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._watcher.before_train_end(logs)
+        if self._watcher:
+            self._watcher.before_train_end(logs)
 
 
 def _numbers(logs: dict[str, Any]) -> dict[str, float | None]:

@@ -193,6 +193,8 @@ class Loop:
             with self._training.reporter.shielded("The loop could not be followed"):
                 self._following.close()
                 self._signals.close()
+                if self._state.hidden:
+                    self._state.hidden.release()
                 self._training.saver.end_call()
                 models = self._state.scope.models()
                 if models:

@@ -11,7 +11,8 @@ from typing import Any
 
 from ... import protection
 from ...protection import EXACT, INEXACT, NONE, Protection
-from .. import record
+from .. import record, tf_hidden
+from ..budget import Budget
 from ..capturing import Declined
 from ..outputs import Outputs
 from ..packing import Contents
@@ -61,12 +62,14 @@ class LoopState:
         self._signals = signals
         self._outputs = Outputs(training.workspace)
         self._retry_at = 0.0
+        self.hidden = tf_hidden.in_loop(self.scope, frame, training)
 
     def capture(self, checkpoint: Path, mark: Mark, contents: Contents) -> Variables:
         training, snapshot = self._training, self._snapshot()
         folder = self._own_folder(checkpoint)
         folder.mkdir()
         place = {"items": self.items.describe() if self.items else None, "draws": training.seeding.draws()}
+        place["tensorflow"] = self.hidden.describe() if self.hidden else None
         (folder / PLACE).write_bytes(json.dumps({**place, "inexact": self.inexact}).encode())
         holds = list(snapshot.holds)
         if training.ranks.leads:
@@ -99,6 +102,10 @@ class LoopState:
             crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
             self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
         training.ranks.share(None)  # the others may read those files
+        if self.hidden and place.get("tensorflow"):
+            for doubt in self.hidden.restore(place["tensorflow"], Budget()):
+                self.inexact.append(doubt)
+                training.reporter.notice(f"The job resumes with a fresh data order: {doubt}.")
         training.seeding.restore_draws(place["draws"])
         for note in self.scope.restore(self._own_folder(saved.folder), corrected):
             training.reporter.notice(note)
@@ -106,7 +113,7 @@ class LoopState:
         self.ending = Ending(**fields["ending"])
 
     def tell_protection(self, reasons: list[str]) -> None:
-        reasons = [*self.inexact, *reasons]
+        reasons = [*self.inexact, *reasons, *(self.hidden.inexact() if self.hidden else ())]
         text = f"After a resume, the data order or the random draws differ: {_listed(reasons)}." if reasons else ""
         self._training.reporter.protection(Protection(INEXACT if reasons else EXACT, self._method, text, self._place()))
 

@@ -6,7 +6,7 @@ import contextlib
 import gc
 import sys
 from pathlib import Path
-from typing import Any, Collection, Iterator
+from typing import Any, Callable, Collection, Iterator
 
 from . import randomness, snapshot, summary
 from .capture import Capture, names_used_from, within_reach
@@ -122,6 +122,10 @@ class Scope:
         """The variables of the loop's frame that are worth naming in `gpuportal.epochs`."""
         with self._walking() as walk:
             return self._suggest(walk)
+
+    def objects_at_entry(self, is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
+        """By path."""
+        return {self._entry.path(number): each for number, each in self._entry.objects.items() if is_wanted(each)}
 
     def models(self) -> dict[str, Any]:
         with self._walking() as walk:
