@@ -21,6 +21,7 @@ def render(submission: Submission, access: str) -> bytes:
         "access": access,
         **{name: getattr(job, name) for name in _AS_THEY_ARE},
         "code": hashlib.sha256(json.dumps([job.code_hash, job.entry, job.arguments]).encode()).hexdigest(),
+        "identity": f"{job.pk}-{job.created.timestamp():.0f}",
         "first_start": submission.first_start,
         "most_idle_starts": settings.MAX_IDLE_STARTS,
         "origin": _origin(job),

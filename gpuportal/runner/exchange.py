@@ -31,6 +31,7 @@ class Plan:
     code: str = ""
     origin: dict[str, str] | None = None  # kind, label and path
     restarts: bool = False  # each checkpoint restarts the script, as chirp is off
+    identity: str = ""  # the same in all of a job's starts and rounds, and in no other job
 
 
 class Exchange:

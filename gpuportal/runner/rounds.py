@@ -72,6 +72,7 @@ class Rounds:
             code=context.spec.code,
             origin=self.origin,
             restarts=not context.folder.durable,
+            identity=f"{context.spec.identity} {context.spec.seed}",
         )
         context.exchange.write_plan(plan)
 

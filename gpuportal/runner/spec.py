@@ -35,6 +35,7 @@ class Spec:
     most_idle_starts: int | None = None
     outputs: tuple[str, ...] = ()
     origin: Origin | None = None
+    identity: str = ""
 
     @classmethod
     def read(cls, path: Path) -> Spec:
@@ -51,6 +52,7 @@ class Spec:
             access=fields["access"],
             first_start=fields.get("first_start") or 1,
             interpreter=fields.get("interpreter") or "python",
+            identity=fields.get("identity") or "",
             code=fields.get("code") or "",
             keep_checkpoints=fields.get("keep_checkpoints"),
             most_idle_starts=fields.get("most_idle_starts"),

@@ -31,6 +31,7 @@ LOADER_MODULES = (
     "keras.saving.save",
     "tf_keras.src.saving.saving_api",
 )
+TRACKER_MODULES = ("wandb", "tensorboard.summary.writer.event_file_writer", "tensorflow.python.ops.summary_ops_v2")
 
 
 def install(exchange: str, seed: int) -> None:
@@ -52,6 +53,21 @@ def install(exchange: str, seed: int) -> None:
 
         patch.hook_loader(module, process())
 
+    def hook_lightning(module: ModuleType) -> None:
+        from .trainers import lightning_patch
+
+        lightning_patch.hook(module.__name__, process())
+
+    def hook_trainer(module: ModuleType) -> None:
+        from .trainers import trainer_patch
+
+        trainer_patch.hook(module, process())
+
+    def hook_tracker(module: ModuleType) -> None:
+        from . import trackers
+
+        trackers.hook(module, process)
+
     def watch_backward(module: ModuleType) -> None:
         from .loops import witness
 
@@ -69,6 +85,9 @@ def install(exchange: str, seed: int) -> None:
         "tensorflow.python.framework.random_seed": seeding.tensorflow.attach,
         "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
         "torch.autograd": watch_backward,
+        "transformers.trainer": hook_trainer,
+        **dict.fromkeys(("lightning.pytorch", "pytorch_lightning"), hook_lightning),
+        **dict.fromkeys(TRACKER_MODULES, hook_tracker),
         **dict.fromkeys(MODEL_MODULES, hook_model),
     }
     if "GPUPORTAL_START_FROM" in os.environ:

@@ -11,6 +11,8 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+from . import trackers
+
 
 class Writers:
     """The script's file objects that are open for writing in its working folder, such as a log."""
@@ -21,6 +23,7 @@ class Writers:
         self._objects: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def flush(self) -> None:
+        trackers.flush_events()
         descriptors = self._open_descriptors()
         # Searching the heap is slow with TensorFlow loaded, so it is done only when a file has been opened.
         if descriptors.items() - self._descriptors.items() or any(file.closed for file in self._objects):
