@@ -79,5 +79,6 @@ def train(name):
         show(f"{name} files", sorted(os.listdir(name)), os.path.relpath(state.best_model_checkpoint))
 
 
+transformers.set_seed(1)
 for each in sys.argv[1:]:
     train(each)
