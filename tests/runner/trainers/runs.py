@@ -44,5 +44,3 @@ def resumed(start):
 
 def levels(start):
     return [event["level"] for event in start.events("protection")]
-
-

@@ -31,19 +31,26 @@ def test_a_warned_fit_goes_on_at_its_batch_after_a_finished_one(make_job):
 @pytest.mark.full
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize(
-    "names", [("accumulate", "workers", "persistent"), ("stream", "manual", "thaw"), ("swa", "reload", "tuned")], ids=str
+    "names", [("accumulate", "workers", "persistent", "stream"), ("manual", "thaw", "continued")], ids=" ".join
 )
-def test_each_kind_of_fit_survives_a_kill_and_a_warning(make_job, names):
+def test_each_kind_of_fit_goes_on_in_mid_epoch(make_job, names):
     job = job_of(make_job, "lightning_fits.py", *names)
-    starts, position = [], 0
 
-    for name in names:
-        starts.append(kill(job, f"{name} 2.1", position + 2))
-        starts.append(warn(job, f"{name} {3 if name == 'reload' else 2}.5"))
-        assert resumed(starts[-1]) == [(2, 0)], starts[-1].story
-        assert starts[-1].events("checkpoint")[-1]["step"] == 6
-        position += {"swa": 5, "reload": 4}.get(name, 3)
+    starts = [*(warn(job, f"{name} {1 if name == 'continued' else 2}.5") for name in names), job.run()]
+
+    assert [[step for _, step in resumed(start)] for start in starts[1:]] == [[6]] * len(names), starts[-1].story
+    assert [(start.notices, levels(start)) for start in starts] == [([], ["exact"])] * len(starts)
+    assert results(starts[-1].log) == plain_results(job)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1200)
+def test_fits_that_change_as_they_go_survive_kills_and_warnings(make_job):
+    job = job_of(make_job, "lightning_fits.py", "swa", "reload", "tuned")
+
+    starts = [kill(job, "swa 2.1", 2), warn(job, "swa 3.5"), warn(job, "reload 3.5"), kill(job, "tuned 2.1", 11)]
     starts.append(job.run())
 
+    assert list(map(resumed, starts[1:])) == [[(2, 0)], [(3, 6)], [(3, 6)], [(2, 0)]], starts[-1].story
     assert [(start.notices, levels(start)) for start in starts] == [([], ["exact"])] * len(starts)
     assert results(starts[-1].log) == plain_results(job)

@@ -28,19 +28,12 @@ def test_a_warned_call_goes_on_at_its_batch_after_a_finished_one(make_job):
 
 @pytest.mark.full
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize(
-    "steps", [{"accumulate": (3, 4), "workers": (13, 30)}, {"persistent": (13, 30), "stream": (7, 14)}], ids=str
-)
-def test_each_kind_of_call_survives_a_kill_and_a_warning(make_job, steps):
-    job = job_of(make_job, "trainer_runs.py", *steps)
-    starts = []
+def test_each_kind_of_call_goes_on_where_it_was(make_job):
+    job = job_of(make_job, "trainer_runs.py", "accumulate", "continued", "persistent", "stream")
 
-    for number, (name, (killed, warned)) in enumerate(steps.items()):
-        starts.append(kill(job, f"{name} {killed}", 3 * number + 1))
-        starts.append(warn(job, f"{name} {warned}"))
-        assert resumed(starts[-1]) == [(1, 0)], starts[-1].story
-        assert starts[-1].events("checkpoint")[-1]["step"]
-    starts.append(job.run())
+    starts = [warn(job, "accumulate 4"), warn(job, "continued 9"), kill(job, "persistent 25", 8)]
+    starts += [warn(job, "stream 14"), job.run()]
 
+    assert list(map(resumed, starts[1:])) == [[(1, 10)], [(1, 8)], [(2, 0)], [(2, 3)]], starts[-1].story
     assert [(start.notices, levels(start)) for start in starts] == [([], ["exact"])] * len(starts)
     assert results(starts[-1].log) == plain_results(job)

@@ -27,7 +27,7 @@ MANY_RANKS = (
     "their last bits."
 )
 
-_verdicts: dict[str, Protection] = {}  # a doubt about one call holds for all that follow it
+_doubts: list[str] = []  # one about any call holds for all that follow it
 
 
 class Call:
@@ -74,7 +74,7 @@ class Call:
         if self.saved and places.is_outside(path, self._training.plan.working_folder) and step > self.own()["step"]:
             self._training.leave_to_script(f"it loaded {path}")
             self.saved = None
-            _verdicts["own"] = Protection(NONE)
+            _doubts.append(path)
 
     def begin(self, epoch: int, epochs: int | None) -> None:
         """Just before the first batch."""
@@ -87,7 +87,7 @@ class Call:
             self._is_protected = self._check_protection() and not self._is_done
             if self._training.ranks.count > 2:
                 self.doubt(MANY_RANKS)
-            if not _verdicts:
+            if not _doubts:
                 self._reporter.protection(Protection(EXACT, self._parts.kind, place=self._place))
             if self._is_protected:
                 self._sigterm.hold()
@@ -96,9 +96,9 @@ class Call:
         self._epoch_began = time.monotonic()
 
     def doubt(self, reason: str) -> None:
-        if not _verdicts:
-            _verdicts["doubt"] = Protection(INEXACT, self._parts.kind, reason, self._place)
-            self._reporter.protection(_verdicts["doubt"])
+        if not _doubts:
+            _doubts.append(reason)
+            self._reporter.protection(Protection(INEXACT, self._parts.kind, reason, self._place))
 
     def begin_epoch(self, step: int, steps: int | None) -> None:
         self._epoch_began = time.monotonic()
@@ -121,7 +121,9 @@ class Call:
         training.hand_on()
         with self._reporter.shielded("Progress could not be reported"):
             place = {"epoch": self.epoch, "epochs": self._epochs, "position": training.ledger.position}
-            self._reporter.send("epoch", **place, seconds=time.monotonic() - self._epoch_began, metrics=numbers(metrics))
+            self._reporter.send(
+                "epoch", **place, seconds=time.monotonic() - self._epoch_began, metrics=numbers(metrics)
+            )
         if not self._may_save():
             return
         with self._saving():
@@ -133,6 +135,11 @@ class Call:
                 self.release()
             else:
                 training.saver.save_epoch(self._snapshot, self._mark())
+
+    def end(self) -> None:
+        """A corrected script may be past its new end, and then its call has made no checkpoint of its own."""
+        if self._may_save() and self.saved and self._training.ledger.position == self.saved.mark.position:
+            self._training.ledger.needs.append(self.saved.name)
 
     def release(self) -> None:
         self._sigterm.release()
@@ -180,7 +187,9 @@ class Call:
     def _check_protection(self) -> bool:
         training = self._training
         if training.ledger.calls > MOST_CALLS:
-            reason = f"Only the first {MOST_CALLS} training calls are checkpointed. An eviction would repeat later ones."
+            reason = (
+                f"Only the first {MOST_CALLS} training calls are checkpointed. An eviction would repeat later ones."
+            )
             self._reporter.notice(reason)
             return False
         return bool(self.saved) or not training.has_later_checkpoints()
@@ -199,8 +208,8 @@ class Call:
 def decline(process: Process, kind: str, what: str) -> None:
     """Say that a call trains unprotected."""
     reason = f"The runner cannot checkpoint {what}, so this training starts from the beginning after an eviction."
-    _verdicts["declined"] = Protection(NONE, kind, reason, place())
-    process.reporter.protection(_verdicts["declined"])
+    _doubts.append(reason)
+    process.reporter.protection(Protection(NONE, kind, reason, place()))
     process.reporter.notice(reason)
 
 

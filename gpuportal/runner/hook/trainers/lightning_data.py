@@ -88,7 +88,10 @@ class Data:
 
     def _begin(self, epoch: int) -> Iterator[Any]:
         for loader in self.tape.loaders:
-            samplers = (getattr(loader, "sampler", None), getattr(getattr(loader, "batch_sampler", None), "sampler", None))
+            samplers = (
+                getattr(loader, "sampler", None),
+                getattr(getattr(loader, "batch_sampler", None), "sampler", None),
+            )
             for sampler in {id(each): each for each in samplers}.values():
                 if callable(getattr(sampler, "set_epoch", None)):
                     sampler.set_epoch(epoch)  # type: ignore[union-attr]

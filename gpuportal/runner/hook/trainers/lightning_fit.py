@@ -20,7 +20,7 @@ class Fit:
         self._reporter = reporter
         self._is_running = False  # a LearningRateFinder runs the same loops beforehand
         self._is_in_epoch = False  # restored in mid-epoch, so the epoch's beginning is not to run again
-        self._has_read_own = False
+        self._has_read_own = self._has_begun = False
 
     def read_own_checkpoint(self, step: Step, connector: Any) -> None:
         step()
@@ -38,7 +38,11 @@ class Fit:
 
     def run_stage(self, step: Step, _: Any) -> Any:
         self._is_running = True
-        return step()
+        result = step()
+        if self.call.saved and not self._has_begun:  # the script's own checkpoint has left Lightning nothing to do
+            self._begin()
+        self.call.end()
+        return result
 
     def set_up_data(self, step: Step, loop: Any) -> None:
         self._parts.data.set_up(step, loop)
@@ -52,10 +56,7 @@ class Fit:
     def begin(self, step: Step, _: Any) -> None:
         step()
         if self._is_running:
-            with self._reporter.shielded("The trainer's settings could not be read"):
-                self._parts.note_begin()
-            self.call.begin(self.trainer.current_epoch, self._epochs())
-            self._is_in_epoch = bool(self.call.saved and self.call.saved.mark.step)
+            self._begin()
 
     def unless_in_epoch(self, step: Step, _: Any) -> None:
         if not self._is_in_epoch:
@@ -86,6 +87,14 @@ class Fit:
             is_at_limit = self._parts.is_at_limit()
             short = self._steps() is not None and not is_at_limit and not loop.epoch_loop._num_ready_batches_reached()
             self.call.end_epoch(self._metrics(), stopped or is_at_limit, stopped, short)
+
+    def _begin(self) -> None:
+        self._has_begun, epochs = True, None
+        with self._reporter.shielded("The trainer's settings could not be read"):
+            self._parts.note_begin()
+            epochs = self._epochs()
+        self.call.begin(self.trainer.current_epoch, epochs)
+        self._is_in_epoch = bool(self.call.saved and self.call.saved.mark.step)
 
     def _metrics(self) -> dict[str, Any]:
         """Not `callback_metrics`, which computes, and may talk to other ranks."""

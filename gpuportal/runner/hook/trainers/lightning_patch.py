@@ -31,7 +31,11 @@ def hook(package: str, process: Process) -> None:
     epoch_loop, fetcher = find("loops.training_epoch_loop", "_TrainingEpochLoop"), "loops.fetchers"
     connector = find("trainer.connectors.checkpoint_connector", "_CheckpointConnector")
     wrap(trainer, "_run", hooks.run)
-    wrap(find("strategies.launchers.subprocess_script", "_SubprocessScriptLauncher"), "_call_children_scripts", hooks.launch)
+    wrap(
+        find("strategies.launchers.subprocess_script", "_SubprocessScriptLauncher"),
+        "_call_children_scripts",
+        hooks.launch,
+    )
     for owner, name, method in (
         (trainer, "_run_stage", Fit.run_stage),
         (connector, "resume_start", Fit.read_own_checkpoint),

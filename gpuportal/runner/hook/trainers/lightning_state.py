@@ -138,6 +138,7 @@ class LightningParts:
         content = read(checkpoint / CHECKPOINT)
         states = content["callbacks"] = self._callback_states(own, moves, bool(tell))
         connector._loaded_checkpoint = content
+        self._redo_averaging_epoch(own)
         try:
             connector.restore_model()
         except RuntimeError:
@@ -170,8 +171,16 @@ class LightningParts:
     def load_data(self, own: dict[str, Any], mark: Mark, replay: Callable[..., Replay], recall: Any) -> str:
         return self.data.load(own, mark, replay, recall)
 
+    def _redo_averaging_epoch(self, own: dict[str, Any]) -> None:
+        """StochasticWeightAveraging adds an epoch for batch normalization, and undoes its changes as the fit ends."""
+        for callback in self.trainer.callbacks:
+            if getattr(callback, "_model_contains_batch_norm", False) and own["epoch"] == callback.swa_end + 2:
+                callback.reset_batch_norm_and_save_state(self.model)
+                callback._accumulate_grad_batches = self.trainer.accumulate_grad_batches
+                self.trainer.fit_loop.max_batches += 1
+
     def _load_loops(self, state: dict[str, Any], own: dict[str, Any], is_corrected: bool) -> None:
-        """Only the counters. Lightning's ways of restarting repeat or drop a batch, a validation or a scheduler's step."""
+        """Only the counters. Lightning's ways of restarting can repeat or drop a validation or a scheduler's step."""
         trainer, fit_loop = self.trainer, self.trainer.fit_loop
         fit_loop.load_state_dict(state)
         fit_loop._combined_loader_states_to_load = []

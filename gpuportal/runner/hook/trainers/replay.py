@@ -70,7 +70,9 @@ class Replay:
             tape.generators.write(final)
             self._begin(last["key"])
             return FRESH_ORDER
-        ahead = max(loader.num_workers * (loader.prefetch_factor or 0) for loader in tape.loaders) if done < count else 0
+        ahead = (
+            max(loader.num_workers * (loader.prefetch_factor or 0) for loader in tape.loaders) if done < count else 0
+        )
         skipped = max(count - done - ahead - RECENT, 0)
         with _skipping(skipped):
             self._fetch(iterator, states, range(done + skipped, count))

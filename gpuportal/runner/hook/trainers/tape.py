@@ -7,7 +7,8 @@ draws. Training draws from them in between, so those states are what the tape ke
 from __future__ import annotations
 
 import collections
-from typing import Any, Callable
+import contextlib
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -25,17 +26,20 @@ class Tape:
 
     def __init__(self, loaders: list[Any]) -> None:
         self.loaders = loaders
-        self.generators = Generators(loaders)
         self.passes: list[dict[str, Any]] = []
-        self.is_replaying = False
-        self.is_indexed = all(map(_is_indexed, loaders))
-        self.is_persistent = any(map(is_persistent, loaders))
-        self.has_workers = any(getattr(loader, "num_workers", 0) for loader in loaders)
-        has_own_order = not self.is_indexed or not all(map(_has_library_sampler, loaders))
+        self.is_replaying = self.is_indexed = self.is_persistent = self.has_workers = False
+        self.generators, has_own_order = Generators([]), True
+        self._fault: Exception | None = None
+        with self._recording():
+            self.generators = Generators(loaders)
+            self.is_indexed = all(map(_is_indexed, loaders))
+            self.is_persistent = any(map(is_persistent, loaders))
+            self.has_workers = any(getattr(loader, "num_workers", 0) for loader in loaders)
+            has_own_order = not self.is_indexed or not all(map(_has_library_sampler, loaders))
         # Such loaders may carry anything from one pass to the next.
         self.remembers = self.is_persistent or has_own_order
         self.draws_order_once = len(loaders) == 1 and not has_own_order
-        self._left: States = {}
+        self._left: States = {}  # as the loaders' last draws left them
         self._recent: collections.deque[tuple[int, States]] = collections.deque(maxlen=RECENT)
         self._last_batch: list[tuple[Any, int]] = []
 
@@ -47,7 +51,7 @@ class Tape:
         elif sum(len(each["states"]) - 2 for each in self.passes) > MOST_STATES:
             for each in self.passes:
                 each["states"] = {number: states for number, states in each["states"].items() if number < 1}
-        self.passes.append({"key": key, "count": 0, "states": {OPENING: self.generators.read()}})
+        self.passes.append({"key": key, "count": 0, "states": {OPENING: self._read()}})
         self._left, self._last_batch = {}, []
         self._recent.clear()
         return call()
@@ -60,38 +64,50 @@ class Tape:
         current["count"] += 1
         if number and self.draws_order_once and self.has_workers:
             return self.note(call())
-        before = self.generators.read()
+        before = self._read()
         self._recent.append((number, before))
         if not number:
             current["states"][0] = before
         batch = call()
         if not self.draws_order_once and len(current["states"]) < MOST_STATES:
-            after = self.generators.read()
-            drawn = [name for name in before if before[name] != after[name]]
-            disturbed = {name: before[name] for name in drawn if before[name] != self._left.get(name)}
+            drawn = dict(self._read().items() - before.items())
+            disturbed = {name: before.get(name) for name in drawn if before.get(name) != self._left.get(name)}
             if disturbed and number:
                 current["states"][number] = disturbed
-            self._left.update({name: after[name] for name in drawn})
+            self._left.update(drawn)
         return self.note(batch)
 
     def note(self, batch: Any) -> Any:
-        self._last_batch = [(each, 0 if each.is_inference() else each._version) for each in digests.tensors(batch)]
+        with self._recording():
+            self._last_batch = [(each, each._version) for each in digests.tensors(batch) if not each.is_inference()]
         return batch
 
     def last_batch(self) -> list[str | None]:
         """None for a tensor that training has changed in place."""
-        return [
-            digests.digest(each) if not each.is_inference() and each._version == version else None
-            for each, version in self._last_batch
-        ]
+        return [digests.digest(each) if each._version == version else None for each, version in self._last_batch]
 
     def save(self) -> dict[str, Any]:
+        if self._fault:
+            raise self._fault
         return {"passes": self.passes, "recent": list(self._recent), "last_batch": self.last_batch()}
 
     def go_on_from(self, saved: dict[str, Any]) -> None:
         self.passes, self._left = saved["passes"], {}
         self._recent.clear()
         self._recent.extend(saved["recent"])
+
+    def _read(self) -> States:
+        with self._recording():
+            return self.generators.read()
+        return {}
+
+    @contextlib.contextmanager
+    def _recording(self) -> Iterator[None]:
+        """A fault is kept for the next save to report, since here it would end the training."""
+        try:
+            yield
+        except Exception as error:
+            self._fault = error
 
 
 def is_persistent(loader: Any) -> bool:

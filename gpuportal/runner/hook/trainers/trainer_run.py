@@ -77,7 +77,9 @@ class Run:
         assert self._call.saved
         with self._call.restoring():
             self._trainer.args.ignore_data_skip = False
-            self._trainer.state.global_step = self._parts.steer(self._call.own(), self._call.saved.mark, self._call.is_corrected)
+            self._trainer.state.global_step = self._parts.steer(
+                self._call.own(), self._call.saved.mark, self._call.is_corrected
+            )
 
     def _attempt(self, original: Method, args: Any, kwargs: Any) -> Any:
         """`auto_find_batch_size` makes several."""
@@ -105,8 +107,11 @@ class Run:
             self._begin()
         elif event == "on_epoch_begin":
             parts.data.epoch = call.epoch
-            parts.begin_epoch(call.epoch)
-            call.begin_epoch(parts.data.batches, parts.data.length)
+            with self._process.reporter.shielded("Progress could not be reported"):
+                parts.begin_epoch(call.epoch)
+                call.begin_epoch(parts.data.batches, parts.data.length)
+        elif event == "on_train_end":
+            call.end()
         elif event == "on_log":
             self._logs.update(kwargs.get("logs") or {})
         elif event in ("on_step_end", "on_epoch_end"):
@@ -119,6 +124,8 @@ class Run:
             parts.note_begin()
         epochs = trainer.state.num_train_epochs
         call.begin(parts.first_epoch(), int(epochs) if epochs < sys.maxsize else None)
+        if parts.data.is_left_to_trainer:
+            call.epoch = parts.first_epoch()
         if call.saved:
             self._is_in_epoch = bool(call.saved.mark.step) and not parts.data.is_left_to_trainer
             self._skips_evaluation = bool(getattr(trainer.args, "eval_on_start", False))
@@ -150,5 +157,9 @@ class Run:
 
     def _wrap(self, owner: Any, name: str, handler: Callable[[Method, Any, Any], Any]) -> None:
         had = name in vars(owner)
-        self._undo.callback(functools.partial(setattr, owner, name, vars(owner)[name]) if had else functools.partial(delattr, owner, name))
+        self._undo.callback(
+            functools.partial(setattr, owner, name, vars(owner)[name])
+            if had
+            else functools.partial(delattr, owner, name)
+        )
         wrap(owner, name, handler)

@@ -73,7 +73,9 @@ class TrainerParts:
         # The base of an adapter is large, and the script loads it again in every start.
         is_adapted = self.module._is_peft_model(self.model) or getattr(self.model, "_hf_peft_config_loaded", False)
         parameters = self.model.named_parameters() if is_adapted else ()
-        self._frozen = {name: (each._version, digests.digest(each)) for name, each in parameters if not each.requires_grad}
+        self._frozen = {
+            name: (each._version, digests.digest(each)) for name, each in parameters if not each.requires_grad
+        }
 
     def first_epoch(self) -> int:
         return int(self.trainer.state.global_step // self._updates_per_epoch())
@@ -84,7 +86,9 @@ class TrainerParts:
         if mark.finished and not has_more:
             return sys.maxsize * self._updates_per_epoch()
         accumulation = self.trainer.args.gradient_accumulation_steps
-        if is_corrected and (mark.finished or (own["data"]["length"], own["accumulation"]) != (self.data.length, accumulation)):
+        if is_corrected and (
+            mark.finished or (own["data"]["length"], own["accumulation"]) != (self.data.length, accumulation)
+        ):
             self.data.is_left_to_trainer = True
             return int(own["step"])
         return int(mark.epoch * self._updates_per_epoch() + mark.step // accumulation)
@@ -153,7 +157,9 @@ class TrainerParts:
 
     def load(self, checkpoint: Path, own: dict[str, Any], moves: Moves, tell: Callable[[str], None] | None) -> bool:
         trainer, weights, optimizer = self.trainer, read(checkpoint / WEIGHTS), read(checkpoint / OPTIMIZER)
-        now = {name: each for name, each in self.model.state_dict().items() if name in weights or not self._is_base(name)}
+        now = {
+            name: each for name, each in self.model.state_dict().items() if name in weights or not self._is_base(name)
+        }
         misfit = correction.misfit(weights, now)
         if misfit:
             raise Misfit(misfit)
@@ -166,7 +172,9 @@ class TrainerParts:
             then, (kind, began) = {**own["began"]["optimizer"], "shapes": own["shapes"]}, own["began"]["scheduler"]
             is_kept = correction.load_optimizer(trainer.optimizer, optimizer, then, self._began["optimizer"], tell)
             if is_kept and kind == self._began["scheduler"][0]:
-                trainer.lr_scheduler.load_state_dict(correction.merge(own["scheduler"], began, self._began["scheduler"][1]))
+                trainer.lr_scheduler.load_state_dict(
+                    correction.merge(own["scheduler"], began, self._began["scheduler"][1])
+                )
         if own["scaler"] and self._scaler():
             self._scaler().load_state_dict(own["scaler"])
         state = {name: value for name, value in vars(own["state"]).items() if name not in SETTINGS}
@@ -225,12 +233,14 @@ class TrainerParts:
 
     def _updates_per_epoch(self) -> int:
         if not self.data.length:
-            return int(self.trainer.args.max_steps)
+            return int(max(self.trainer.args.max_steps, 1))
         return int(max(math.ceil(self.data.length / self.trainer.args.gradient_accumulation_steps), 1))
 
     def _max_steps(self) -> int:
         args = self.trainer.args
-        return int(args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * self._updates_per_epoch()))
+        return int(
+            args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * self._updates_per_epoch())
+        )
 
 
 def _is_library(value: Any) -> bool:

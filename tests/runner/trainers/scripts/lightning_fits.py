@@ -7,9 +7,10 @@ from pathlib import Path
 
 import torch
 import torchmetrics
+from torch.utils.data import DataLoader
+
 from bits import Noisy, Stream, net, show
 from cue import reach
-from torch.utils.data import DataLoader
 
 L = importlib.import_module(os.environ.get("PACKAGE", "lightning.pytorch"))
 epoch_losses = []
@@ -109,6 +110,7 @@ def fit(name):
     best = L.callbacks.ModelCheckpoint(monitor="val_loss", save_top_k=2, save_last="link")
     average, stopper = Average(), L.callbacks.EarlyStopping("val_loss", patience=10)
     options = {"max_epochs": 3, "callbacks": [best, stopper, average], "logger": L.loggers.CSVLogger("logs")}
+    start = None
     if name == "accumulate":
         options.update(accumulate_grad_batches=2, val_check_interval=0.5, max_steps=16, max_epochs=-1)
     elif name == "workers":
@@ -134,11 +136,15 @@ def fit(name):
         options.update(max_epochs=9)
     elif name == "ddp":
         options.update(devices=2, strategy="ddp")
+    elif name == "continued":
+        earlier = L.Trainer(accelerator="cpu", max_steps=5, logger=False, enable_checkpointing=False)
+        earlier.fit(Model("earlier"), train, validation)
+        earlier.save_checkpoint(start := "earlier.ckpt")
     trainer = L.Trainer(accelerator="cpu", log_every_n_steps=2, enable_model_summary=False, **options)
     if name == "tuned":
         L.tuner.Tuner(trainer).lr_find(model, train, validation, num_training=15, max_lr=0.1)
         model.losses.clear()
-    trainer.fit(model, train, validation)
+    trainer.fit(model, train, validation, ckpt_path=start)
     results = [model, trainer.optimizers, average.mean[0][0], average.alias["bias"], epoch_losses[-3:]]
     results += [trainer.callback_metrics, trainer.global_step, stopper.wait_count]
     tested = trainer.test(dataloaders=DataLoader(Noisy(8, 0), 4), ckpt_path="best", verbose=False)

@@ -5,6 +5,7 @@ import sys
 
 import torch
 import transformers
+
 from bits import Noisy, Stream, net, show
 from cue import reach
 
@@ -49,8 +50,8 @@ def train(name):
     if name == "accumulate":
         options.update(gradient_accumulation_steps=5, max_steps=8, eval_on_start=True)
         options.update(eval_strategy="steps", save_strategy="steps", eval_steps=2, save_steps=2)
-    elif name == "workers":
-        options.update(dataloader_num_workers=2)
+    elif name == "continued":  # from the middle of an epoch
+        options.update(gradient_accumulation_steps=2, num_train_epochs=4)
     elif name == "persistent":
         options.update(dataloader_num_workers=1, dataloader_persistent_workers=True)
     elif name == "stream":
@@ -72,7 +73,8 @@ def train(name):
         **options,
     )
     trainer = Fading(Model(), arguments, train_dataset=data, eval_dataset=Noisy(16, 0), callbacks=[notes, stopper])
-    output, state = trainer.train(), trainer.state
+    start = "accumulate/checkpoint-8" if name == "continued" else None
+    output, state = trainer.train(resume_from_checkpoint=start), trainer.state
     history = [[entry.get(key) for key in ("step", "epoch", "loss", "eval_loss")] for entry in state.log_history]
     if trainer.is_world_process_zero():
         show(name, trainer.model, trainer.optimizer, output[:2], history, notes.events, torch.rand(()))
