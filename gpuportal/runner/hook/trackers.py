@@ -55,7 +55,10 @@ def _init(process: Process, original: Method, args: Any, kwargs: Any) -> Any:
 
 def _chooses_its_run(args: Any, kwargs: Any) -> bool:
     settings = kwargs.get("settings") or {}
-    setting = settings.get if isinstance(settings, dict) else lambda name: getattr(settings, name, None)
+
+    def setting(name: str) -> Any:
+        return settings.get(name) if isinstance(settings, dict) else getattr(settings, name, None)
+
     named = [*map(kwargs.get, OWN_ARGUMENTS), *map(setting, OWN_SETTINGS), *map(os.environ.get, OWN_VARIABLES)]
     resumes = (kwargs.get("resume"), setting("resume"), os.environ.get("WANDB_RESUME") or None)
     return len(args) > 3 or any(named) or any(each not in OPEN_TO_RESUMING for each in resumes)

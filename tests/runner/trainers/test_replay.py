@@ -21,7 +21,7 @@ def outcomes():
 
 
 def test_within_the_budget_the_same_batches_follow(outcomes):
-    for name in ("plain", "workers", "persistent", "sampler", "stream"):
+    for name in ("plain", "workers", "persistent", "calm", "sampler", "stream"):
         assert outcomes[f"{name} 600"]["doubt"] == "", name
         assert "x" in outcomes[f"{name} 600"]["same"], name
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.runner.trainers.runs import job_of, kill, levels, plain_results, results, resumed, warn
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.full]
 
 
 def test_a_warned_call_goes_on_at_its_batch_after_a_finished_one(make_job):
@@ -26,7 +26,6 @@ def test_a_warned_call_goes_on_at_its_batch_after_a_finished_one(make_job):
     assert {"loss", "eval_loss"} <= set(epoch["metrics"])
 
 
-@pytest.mark.full
 @pytest.mark.timeout(1200)
 def test_each_kind_of_call_goes_on_where_it_was(make_job):
     job = job_of(make_job, "trainer_runs.py", "accumulate", "continued", "persistent", "stream")

@@ -107,7 +107,7 @@ class _Reader(Reader):
         self._covered = set(map(id, [*self.weights.values(), *self._parts.steppers()]))
 
     def kind_of(self, value: Any) -> Kind:
-        cls = type(value)
+        cls: Any = type(value)
         if id(value) in self._covered or issubclass(cls, torch.utils.data.DataLoader):
             return KINDS["Handle"]
         if issubclass(cls, torch.Tensor) and _memory(value) in self.by_memory:
@@ -122,7 +122,8 @@ class Extended(Instance):
     """An instance of a framework's class, without the attributes that the framework keeps."""
 
     def read(self, value: Any, reader: Reader) -> Node:
-        theirs = MODULE_NOTES if isinstance(value, torch.nn.Module) else _framework_names(type(value))
+        cls: Any = type(value)
+        theirs = MODULE_NOTES if issubclass(cls, torch.nn.Module) else _framework_names(cls)
         return Node({name: item for name, item in attributes(value).items() if name not in theirs})
 
 

@@ -47,7 +47,7 @@ def _held(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[s
         yield path, value
     elif depth and not callable(getattr(type(value), "fit", None)):  # a data set may point back at its trainer
         if type(value) in (list, tuple):
-            children = dict(enumerate(value)) if len(value) <= MOST_ITEMS else {}
+            children: dict[Any, Any] = dict(enumerate(value)) if len(value) <= MOST_ITEMS else {}
         else:
             children = getattr(value, "__dict__", {})
         for name, child in list(children.items()):

@@ -32,6 +32,11 @@ class Data:
         step()
         if name and self._identity(loop) is not before:
             self._made[name] = {"epoch": self._trainer.current_epoch, "random": random}
+            if name == "train" and not self.is_taped:
+                self.tape = Tape(_loaders(loop))
+
+    def unreplayed(self) -> list[Any]:
+        return _loaders(self._loops["val"]) + ([] if self.is_taped else self.tape.loaders)
 
     def open(self, step: Callable[[], Any]) -> Any:
         if not self.is_taped:
@@ -95,7 +100,8 @@ class Data:
             for sampler in {id(each): each for each in samplers}.values():
                 if callable(getattr(sampler, "set_epoch", None)):
                     sampler.set_epoch(epoch)  # type: ignore[union-attr]
-        return iter(self._fetcher)
+        fetcher: Iterator[Any] = iter(self._fetcher)
+        return fetcher
 
     def _identity(self, loop: Any) -> Any:
         """A script's own CombinedLoader stays the same object, but the training loop's fetcher does not."""

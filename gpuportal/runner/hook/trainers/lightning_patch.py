@@ -28,7 +28,8 @@ def hook(package: str, process: Process) -> None:
     wrap(trainer, "fit", hooks.fit)
     if fit_loop is None:
         return
-    epoch_loop, fetcher = find("loops.training_epoch_loop", "_TrainingEpochLoop"), "loops.fetchers"
+    epoch_loop = find("loops.training_epoch_loop", "_TrainingEpochLoop")
+    fetcher = find("loops.fetchers", "_PrefetchDataFetcher")
     connector = find("trainer.connectors.checkpoint_connector", "_CheckpointConnector")
     wrap(trainer, "_run", hooks.run)
     wrap(
@@ -50,8 +51,8 @@ def hook(package: str, process: Process) -> None:
         (find("loops.evaluation_loop", "_EvaluationLoop"), "setup_data", Fit.set_up_data),
     ):
         wrap(owner, name, functools.partial(hooks.pass_on, method))
-    for name, method in (("__iter__", Fit.open_data), ("__next__", Fit.fetch)):
-        wrap(find(fetcher, "_PrefetchDataFetcher"), name, functools.partial(hooks.pass_on_fetch, method))
+    wrap(fetcher, "__iter__", functools.partial(hooks.pass_on_fetch, Fit.open_data))
+    wrap(fetcher, "__next__", functools.partial(hooks.pass_on_fetch, Fit.fetch))
 
 
 class _Hooks:

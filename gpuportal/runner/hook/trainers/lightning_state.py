@@ -89,6 +89,9 @@ class LightningParts:
                 found[unused(type(callback).__name__, found)] = callback
         return {**found, **loader_parts(self.tape.loaders)}
 
+    def unreplayed(self) -> list[Any]:
+        return self.data.unreplayed()
+
     def holds(self) -> list[str]:
         callbacks = (each for each in self.trainer.callbacks if self._is_library(each) and each.state_dict())
         return [

@@ -24,7 +24,9 @@ class Misfit(Exception):
 
 class Parts(Protocol):
     kind: str
-    tape: Tape
+
+    @property
+    def tape(self) -> Tape: ...
 
     @property
     def model(self) -> Any: ...
@@ -45,6 +47,9 @@ class Parts(Protocol):
 
     def script_objects(self) -> dict[str, Any]:
         """The objects whose plain attributes are state too."""
+
+    def unreplayed(self) -> list[Any]:
+        """The loaders that are in use, and not on the tape."""
 
     def holds(self) -> list[str]: ...
 

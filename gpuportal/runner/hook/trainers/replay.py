@@ -9,7 +9,7 @@ import torch
 
 from ..budget import Budget
 from .generators import States
-from .tape import OPENING, RECENT, Tape, bare, is_persistent
+from .tape import OPENING, RECENT, Tape, bare, is_persistent, keeps_drawing
 
 SLOW = "Reading the input again would take more than {seconds:.0f} s, so "
 FRESH_WORKERS = SLOW + "the loader's persistent workers begin with fresh random states. The data order is kept."
@@ -36,7 +36,10 @@ class Replay:
         try:
             earlier = passes[:-1] if in_epoch else passes if tape.is_persistent else []
             doubt = ""
-            if not self._play_all(earlier, live) and tape.is_persistent:
+            if tape.is_persistent and tape.draws_order_once and not self._agree(keeps_drawing(tape.loaders[0])):
+                if len(passes) > 1 or not in_epoch:
+                    iter(bare(tape.loaders[0]))  # starting workers draws a seed, which later passes must not do
+            elif not self._play_all(earlier, live) and tape.is_persistent:
                 self._replace_workers(final)
                 doubt = FRESH_WORKERS
             if in_epoch:

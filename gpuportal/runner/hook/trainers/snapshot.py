@@ -18,6 +18,12 @@ from . import digests, generators, places
 from .attributes import Attributes
 from .parts import Parts, read
 from .replay import Replay
+from .tape import keeps_drawing
+
+DRAWING = (
+    "The persistent workers of a loader that is not read again on a resume, such as the one for validation, draw "
+    "random numbers. They would draw others after a resume."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Snapshot:
         self._parts = parts
         self._outputs = outputs
         self.attributes = Attributes(parts, training, on_doubt)
+        self._on_doubt = on_doubt
+        self._probed: set[int] = set()
         self.notes: Callable[[], dict[str, Any]] = dict
 
     def capture(self, checkpoint: Path, mark: Mark, contents: packing.Contents) -> Written:
@@ -49,6 +57,7 @@ class Snapshot:
             torch.save(own, checkpoint / f"rank-{training.ranks.rank}.pt")
         finally:
             self._write_random(random)  # the script's hooks for saving may have drawn
+        self._probe_loaders()
         holds = [*parts.holds(), *self.attributes.save(checkpoint), "random state", "data order"]
         if not training.ranks.leads:
             return Written(holds)
@@ -104,6 +113,12 @@ class Snapshot:
             if now.get(name) != expected and (has_optimizers or name == "weights"):
                 raise ValueError(f"after the restore, the digest of the {name} differs from the one that was saved")
         return doubt
+
+    def _probe_loaders(self) -> None:
+        for number, loader in enumerate(self._parts.unreplayed()):
+            if number not in self._probed and keeps_drawing(loader):
+                self._on_doubt(DRAWING)
+            self._probed.add(number)
 
     def _restore_files(self, saved: Saved, moves: places.Moves, is_corrected: bool) -> None:
         outputs, training = saved.read()["outputs"], self._training

@@ -12,6 +12,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
+from ..state.kinds.loaders import workers_draw
 from . import digests
 from .generators import Generators, States
 
@@ -112,6 +113,11 @@ class Tape:
 
 def is_persistent(loader: Any) -> bool:
     return bool(getattr(loader, "persistent_workers", False) and getattr(loader, "num_workers", 0))
+
+
+def keeps_drawing(loader: Any) -> bool:
+    """Whether its workers carry random states from one pass to the next."""
+    return is_persistent(loader) and workers_draw(bare(loader), Generators([loader]).read)
 
 
 def bare(loader: Any) -> Any:

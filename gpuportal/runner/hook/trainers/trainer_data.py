@@ -101,8 +101,9 @@ class Data:
         for owner in (loader, getattr(getattr(loader, "batch_sampler", None), "batch_sampler", None)):
             if hasattr(owner, "set_epoch"):
                 owner.set_epoch(epoch)  # type: ignore[union-attr]
-        self._replayed = iter(loader)
-        return self._replayed
+        iterator: Iterator[Any] = iter(loader)
+        self._replayed = iterator
+        return iterator
 
     def _follow(self, loader: Any, skipped: int) -> None:
         self._current, self._skipped = loader, skipped

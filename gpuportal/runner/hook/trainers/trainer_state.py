@@ -125,6 +125,9 @@ class TrainerParts:
                 found[unused(type(callback).__name__, found)] = callback
         return found if _is_library(trainer) else {**found, "trainer": trainer}
 
+    def unreplayed(self) -> list[Any]:
+        return list(getattr(self.trainer, "_eval_dataloaders", {}).values())
+
     def holds(self) -> list[str]:
         return [
             f"model ({type(self.model).__name__}): {'adapter ' if self._frozen else ''}weights",

@@ -41,6 +41,7 @@ LOADERS = {
     "plain": lambda: DataLoader(Counted(96), 2, shuffle=True),
     "workers": lambda: DataLoader(Counted(96), 2, shuffle=True, num_workers=1),
     "persistent": lambda: DataLoader(Counted(96), 2, shuffle=True, num_workers=1, persistent_workers=True),
+    "calm": lambda: DataLoader(Counted(96, 0), 2, shuffle=True, num_workers=1, persistent_workers=True),
     "sampler": lambda: DataLoader(Counted(96), 2, sampler=InPlace()),
     "unseeded": lambda: DataLoader(Counted(96), 2, sampler=Unseeded()),
     "stream": lambda: DataLoader(Stream(), 1),
