@@ -112,7 +112,7 @@ class Kernels:
     def build(self, kind: str, original: Method, shape: Any, arguments: dict[str, Any]) -> Any:
         tf, graph = sys.modules["tensorflow"], _function_graph()
         signature = _PASSING.sub("", repr(getattr(graph, "structured_input_signature", None)))
-        own = vars(graph).setdefault("_gpuportal_sites", [])
+        own = _hooks().graphs.setdefault(graph, [])
         name = f"{graph.name}/{len(own)}/{kind}@{zlib.crc32(signature.encode()):x}"
         self._names[name] += 1
         seeds = [arguments.pop("seed", None) or 0, arguments.pop("seed2", None) or 0]
@@ -170,6 +170,7 @@ class _Hooks:
     def __init__(self) -> None:
         self.current: Kernels | None = None
         self.sites: weakref.WeakValueDictionary[int, _Site] = weakref.WeakValueDictionary()
+        self.graphs: weakref.WeakKeyDictionary[Any, list[_Site]] = weakref.WeakKeyDictionary()
         self._registered = 0
         self._is_eager = internal("eager.context").executing_eagerly
         for kind in TWINS:

@@ -185,7 +185,7 @@ def noise_in_the_step():
                 loss = weight * tf.reduce_mean((self.dense(batch + noise) - batch) ** 2)
             self.optimizer.apply_gradients(zip(tape.gradient(loss, self.dense.weights), self.dense.weights))  # noqa: B905
             mean.update_state(loss)
-            return {"loss": mean.result()}
+            return {"error": mean.result()}
 
     model = Noised()
     model.compile("adam")
