@@ -37,13 +37,13 @@ class Replay:
             earlier = passes[:-1] if in_epoch else passes if tape.is_persistent else []
             doubt = ""
             if tape.is_persistent and tape.draws_order_once and not self._agree(keeps_drawing(tape.loaders[0])):
-                if len(passes) > 1 or not in_epoch:
+                if not (in_epoch and passes[-1]["is_first"]):
                     iter(bare(tape.loaders[0]))  # starting workers draws a seed, which later passes must not do
             elif not self._play_all(earlier, live) and tape.is_persistent:
                 self._replace_workers(final)
                 doubt = FRESH_WORKERS
             if in_epoch:
-                doubt = self._play_last(saved, final, live if len(passes) == 1 else None, doubt)
+                doubt = self._play_last(saved, final, live if passes[-1]["is_first"] else None, doubt)
         finally:
             tape.is_replaying = False
         tape.go_on_from(saved)
@@ -55,7 +55,7 @@ class Replay:
             # The first pass also starts the workers, so it says little about the others.
             if self._agree(each is not passes[0] and done > passes[0]["count"] and self._is_hopeless(done, total)):
                 return False
-            iterator = live if live is not None and each is passes[0] else self._open(each)
+            iterator = live if live is not None and each["is_first"] else self._open(each)
             if self._fetch(iterator, each["states"], range(each["count"]), timed=True) < each["count"]:
                 return False
             done += each["count"]

@@ -47,12 +47,13 @@ class Tape:
     def open(self, key: Any, call: Callable[[], Any]) -> Any:
         if self.is_replaying:
             return call()
+        is_first = not self.passes
         if not self.remembers:
             self.passes = []
         elif sum(len(each["states"]) - 2 for each in self.passes) > MOST_STATES:
             for each in self.passes:
                 each["states"] = {number: states for number, states in each["states"].items() if number < 1}
-        self.passes.append({"key": key, "count": 0, "states": {OPENING: self._read()}})
+        self.passes.append({"key": key, "is_first": is_first, "count": 0, "states": {OPENING: self._read()}})
         self._left, self._last_batch = {}, []
         self._recent.clear()
         return call()
