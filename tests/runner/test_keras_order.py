@@ -21,6 +21,7 @@ EXACT = [
     "generator",
     "earlier_calls",
     "fit_in_a_loop",
+    "stopped_in_mid_epoch",
     "several_steps_at_once",
     "eager",
     "unseeded_arrays",

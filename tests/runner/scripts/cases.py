@@ -137,6 +137,17 @@ def earlier_calls():
 
 
 @case((2, 2))
+def stopped_in_mid_epoch():
+    data, model = Noisy(0), network()
+
+    def stop(batch, logs):
+        model.stop_training = int(model.optimizer.iterations.numpy()) == 8
+
+    first = fit(data, model=model, callbacks=[keras.callbacks.LambdaCallback(on_batch_end=stop)])
+    return [first, fit(data, model=model, epochs=2)]
+
+
+@case((2, 2))
 def fit_in_a_loop():
     model = network()
     return [fit(x, y, 20, model=model, epochs=1) for _ in range(4)]

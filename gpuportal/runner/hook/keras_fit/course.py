@@ -52,6 +52,7 @@ class Course:
         self._earlier_runs: dict[int, list[int]] = {}
         self._train_logs: dict[str, Any] = {}
         self._is_broken_off = False
+        self._is_cut_short = False  # a callback has ended the training in mid-epoch
         self._unseeded_traces = 0
         adapters = f"{call.method.__module__.rpartition('.')[0]}.data_adapter"
         self._yields = tally.yields(adapters) if call.is_keras_2 else None
@@ -131,6 +132,7 @@ class Course:
         is_validating = is_mid_epoch and own.phase == TEST
         return {
             "runs": {**self._earlier_runs, **own.runs},
+            "is_cut_short": self._is_cut_short and not is_mid_epoch,
             "phase": own.phase if is_mid_epoch else None,
             "logs": [_plain(logs) if is_mid_epoch else {} for logs in own.logs],
             "train_logs": (self._train_logs or _plain(caller_variable("fit", "epoch_logs"))) if is_validating else {},
@@ -174,13 +176,16 @@ class Course:
 
     def after_run(self) -> None:
         if not self.replay:
+            self._is_cut_short |= self.tally.phase != TEST and bool(self._call.model.stop_training)
             self._fit.end_batch(sum(self.tally.batches), self.tally.run == 1)
-        elif self._is_broken_off:
+        elif self._is_broken_off or self._is_cut_short:
             return
         elif self._call.model.stop_training:  # the script's answer to a signal
             self._is_broken_off = True
             self.replay.stop_reading()
             self._fit.break_off_replay()
+        elif self.replay.is_where_it_stopped():
+            self._is_cut_short = self._call.model.stop_training = True
         elif self.replay.has_arrived():
             self._arrive(True)
 
@@ -212,7 +217,7 @@ class Course:
         replay, self.replay = self.replay, None
         assert replay
         replay.hand_back()
-        self._train_logs = replay.then["train_logs"]
+        self._train_logs, self._is_cut_short = replay.then["train_logs"], False
         if replay.budget:
             self._standing.replayed_seconds += replay.budget.spent
         loss = ""

@@ -42,7 +42,7 @@ class Fit:
         self.draws = Draws(training.seeding)
         self._number = training.fits
         self._place = _place()
-        self._history_is_due = self._metrics_may_differ = self._is_extended = False
+        self._history_is_due = self._metrics_may_differ = self._is_extended = self._has_stopped = False
         self._protected = self._check_protection()
         self._state = FitState(call, Outputs(training.workspace), training.seeding, training.turns.describe)
         self._state.review = self._tell_protection
@@ -147,17 +147,18 @@ class Fit:
             with training.reporter.shielded(COURSE_FAULT):
                 self._tell_protection()
                 saver.alarm.listen()
-        if not (self.model.stop_training or saver.wants_step()) or training.ledger.halted:
+        if not (self.model.stop_training or saver.wants_step()) or training.ledger.halted or self._has_stopped:
             return
         assert self._course
         self._course.wait_for_callbacks()
+        self._has_stopped = bool(self.model.stop_training)
         is_behind = self._saved and (self._epoch, step) <= (self._saved.mark.epoch, self._saved.mark.step)
         if is_behind or self._course.tally.epoch != self._epoch:  # or BackupAndRestore has chosen the epoch
             return
         with training.reporter.shielded(SAVE_FAULT):
-            if not self.model.stop_training:
+            if not self._has_stopped:
                 saver.save_step(self._state, self._mark(step=step))
-            elif step == self.batches_done and training.is_evicted():
+            elif training.is_evicted():
                 training.ledger.halted = True
                 saver.stand_by(self._state, self._mark(step=step), at_once=True)
 
@@ -170,7 +171,7 @@ class Fit:
         return self._state.history.last_logs()
 
     def count_epoch(self, index: int, logs: dict[str, Any]) -> int:
-        self._epoch = int(index) + 1
+        self._epoch, self._has_stopped = int(index) + 1, False
         self._training.ledger.position += 1
         self._training.hand_on()
         if self._metrics_may_differ:

@@ -67,11 +67,16 @@ class Reach:
         return missed
 
     def _places(self) -> Iterator[tuple[tuple[str, Any], bool, Any, Any]]:
-        for path, space in self._spaces().items():
+        try:
+            spaces = self._spaces()
+        except Exception:  # the script's objects may answer a look with anything
+            spaces = {}
+            yield ("__main__", "its variables"), False, None, object()
+        for path, space in spaces.items():
             for key, value in space.values.items():
                 try:
                     content = frozen.freeze_content(value) or frozen.freeze(value)
-                except (NotPlain, RecursionError):
+                except Exception:
                     size = len(value) if isinstance(value, (list, dict, set)) else None
                     yield (path, key), False, None, _Identity(value, size)
                 else:

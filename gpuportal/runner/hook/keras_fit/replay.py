@@ -68,6 +68,10 @@ class Replay:
         must_stop = is_measuring and not self._reads
         return self.is_in_last_phase() and (must_stop or self._tally.run >= self._done())
 
+    def is_where_it_stopped(self) -> bool:
+        is_training = self.is_in_last_epoch() and self._tally.phase == TRAIN
+        return bool(self.then.get("is_cut_short")) and is_training and self._tally.run >= self._done()
+
     def stop_reading(self) -> None:
         self._reads = False
 
