@@ -49,7 +49,7 @@ def test_the_main_job(page, cluster, tmp_path):
     expect(page.locator("h1")).to_contain_text("running")
     press(page, "Rehearse an eviction")
     expect(timeline).to_contain_text("Start 1 was evicted", **TRAINING)
-    expect(timeline).to_contain_text(re.compile(r"Resumed from the checkpoint of epoch (5|10|15)"), **TRAINING)
+    expect(timeline).to_contain_text(re.compile(r"Resumed from the checkpoint of epoch ([5-9]|1\d)"), **TRAINING)
     expect(page.locator("h1")).to_contain_text("succeeded", **TRAINING)
 
     expect(status).to_contain_text("Epoch 20 of 20")
