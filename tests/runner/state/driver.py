@@ -68,8 +68,9 @@ def seed():
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(1)
     if "keras" in sys.modules:
-        sys.modules["keras"].backend.clear_session()
-        sys.modules["keras"].utils.set_random_seed(1)
+        keras = sys.modules["tensorflow"].keras
+        keras.backend.clear_session()
+        getattr(keras.utils, "set_random_seed", sys.modules["tensorflow"].random.set_seed)(1)
 
 
 def main():

@@ -39,6 +39,10 @@ def test_another_order_of_large_data_is_refused(reports):
     assert reports["mismatch_split"]["resume"]["mismatch"].startswith("`x` holds other data")
 
 
+def test_a_gradient_through_an_earlier_epoch_stops_the_resumed_run(reports):
+    assert "from before the checkpoint" in reports["mismatch_graph_across_epochs"]["resume"]["mismatch"]
+
+
 def test_workers_that_keep_their_random_state_are_declared(reports):
     (reason,) = reports["inexact_persistent_workers"]["save"]["inexact"]
     assert "persistent workers of `loader`" in reason

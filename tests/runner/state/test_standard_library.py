@@ -57,7 +57,7 @@ def test_unchanged_data_is_not_copied(reports):
 
 def test_a_corrected_script_keeps_its_own_settings(reports):
     resumed = reports["corrected"]["resume"]
-    assert resumed["result"] == "[[1, 2, 12, 22, 32, 42], [('rate', 10), ('steps', 6)], 'new']"
+    assert resumed["result"] == "[[1, 2, 12, 22, 32, 42], [('rate', 10), ('steps', 6)], 'new', [0, 1, 2, 3, 4, 5]]"
     assert resumed["notes"] == ["`removed` does not fit the changed script and was left out."]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from .errors import Obstacle
 from .kinds import tensors
 from .kinds.base import KINDS, names_in
+from .kinds.code import address_of
 from .nodes import ROOT, Graph, Ref
 from .walk import Reader, Walk
 
@@ -40,6 +41,8 @@ class Capture:
         kind = KINDS[node.kind]
         if first is None and kind.needs_recipe:
             node.recipe = kind.recipe(value, self._reader)
+        elif node.kind == "Named":  # the new process may not have it in the same place
+            node.recipe = self._address(value)
         elif first is not None and kind.fixed and self._has_moved(number, set()):
             raise Obstacle(_advanced(node.kind, node.title))
         if not kind.has_data:
@@ -51,6 +54,12 @@ class Capture:
         elif node.size <= min(SMALL, self._room) or node.size <= 64 or "Random" in node.kind:
             self.data[number] = self._unchanged[number] = kind.dump(value)
             self._room -= node.size
+
+    def _address(self, value: Any) -> Any:
+        key, known = ("address", id(value)), self._reader.lasting
+        if key not in known:
+            known[key] = address_of(value)
+        return known[key]
 
     def _has_moved(self, number: int, seen: set[int]) -> bool:
         """Whether the object differs from the entry's in a way that only a new object could restore."""

@@ -36,10 +36,15 @@ class Place:
         if not isinstance(file, str):
             return False
         if file not in self._is_user:
-            ours = file.startswith(str(Path(__file__).parents[2]) + os.sep)
-            library = ours or file.startswith("<") or "-packages/" in file or file.startswith(os.__file__[:-5])
-            self._is_user[file] = not library and os.path.realpath(file).startswith(self.folder + os.sep)
+            path = f"{self.folder}/{file}" if file[:1] != "/" else file  # the script may have changed its folder
+            forms = (os.path.normpath(path), os.path.realpath(path))  # either may be a link
+            inside = [form[len(top) :] for form in forms for top in self.spellings if form.startswith(top + "/")]
+            is_library = file.startswith(("<", str(Path(__file__).parents[2]) + "/", os.__file__[:-5]))
+            self._is_user[file] = not is_library and any("-packages/" not in part for part in inside)
         return self._is_user[file]
+
+    def adopt(self, file: Any) -> None:
+        self._is_user[file] = True
 
     def owns_module(self, name: Any) -> bool:
         module = sys.modules.get(name) if isinstance(name, str) else None

@@ -71,9 +71,9 @@ class Pool:
         self.size += len(text)
         self.digest = digests.of_text(self._reader.place.anonymous(text), self.digest)
 
-    def hold(self, containers: list[Any]) -> None:
-        self._containers += containers
-        self.watch(lambda: list(map(len, containers)))
+    def hold(self, objects: list[Any]) -> None:
+        """Notice when one of these refers to something else."""
+        self._containers += objects
 
     def _take(self, level: list[Any]) -> list[Any]:
         types = list(map(type, level))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable, Iterator
 
+from .correction import CorrectedPlan
 from .errors import Mismatch, Obstacle
 from .kinds.base import KINDS, Kind
 from .nodes import POOL, ROOT, Live, Node, Ref, same
-from .plan import CorrectedPlan, Plan, is_handle
+from .plan import Plan, is_handle
 from .walk import Reader
 
 
@@ -89,6 +90,8 @@ class Rebuild:
             is_alike = present.kind == node.kind
             if is_alike and (kind.fits(present, node) if kind.in_place else self._matches(present, node)):
                 return found
+            if node.kind == "Variable" and is_alike:  # Keras has just built it, and would not notice another
+                raise self.plan.fail(number, f"was saved with the shape {node.meta[0]}, and now has {present.meta[0]}")
         if kind.has_data and node.data is None:
             raise self.plan.fail(number, _OTHER_DATA)
         if kind.needs_recipe and node.recipe is None:

@@ -10,14 +10,15 @@ from typing import Any, Callable, Collection, Iterator
 
 from . import randomness, snapshot, summary
 from .capture import Capture, names_used_from, within_reach
+from .correction import CorrectedPlan
+from .doubts import Doubts
 from .errors import Mismatch, Unrestorable
-from .kinds import loaders
 from .kinds.base import KINDS
 from .kinds.code import Variables
 from .kinds.roots import GivenObjects, Roots
 from .nodes import ROOT, Graph, Ref
 from .place import Move, Place
-from .plan import CorrectedPlan, Plan
+from .plan import Plan
 from .rebuild import Rebuild
 from .snapshot import Snapshot
 from .verify import Verification
@@ -45,16 +46,18 @@ class Scope:
         self._used = names_used_from(frame) if named is None else set(named)
         self._switches = randomness.read_switches()
         self._unchanged: dict[int, bytes] = {}
-        self._drawing: dict[int, bool] = {}
         self._refusals: list[str] = []
         with _without_collections():
             self._entry = Walk(roots, reader)
+        self._doubts = Doubts(self._entry, reader)
         reader.forget()
 
     @classmethod
     def of_frame(cls, frame: Any, working_folder: Path, ignore: Collection[str] = ()) -> Scope:
         """Everything that the user's code can reach. `ignore` names variables of the frame that are dead."""
         reader = Reader(Place(working_folder))
+        reader.place.adopt(frame.f_code.co_filename)
+        reader.place.adopt(frame.f_globals.get("__file__"))
         is_top_level = frame.f_locals is frame.f_globals
         reader.frames = [Variables(frame.f_globals if is_top_level else frame, frozenset(ignore))]
         caller = frame.f_back
@@ -66,6 +69,8 @@ class Scope:
         if is_top_level and reader.place.owns_module(frame.f_globals.get("__name__")):
             module = sys.modules[frame.f_globals["__name__"]]
             spaces["<frame 0>"] = module if vars(module) is frame.f_globals else reader.frames[0]
+        elif vars(sys.modules.get(frame.f_globals.get("__name__"), sys)) is not frame.f_globals and not is_top_level:
+            spaces["<globals>"] = Variables(frame.f_globals)  # run by `exec` or `runpy`, so no module has them
         return cls(Roots(spaces, reader.place), reader, frame)
 
     @classmethod
@@ -100,7 +105,7 @@ class Scope:
                 "switches": {name: value for name, value in switches.items() if self._switches.get(name) != value},
                 "place": self._reader.place.record(),
                 "python": sys.version_info[:2],
-                "inexact": self._inexact(walk),
+                "inexact": self._doubts.find(walk),
             }
             graph = Graph()
             graph.nodes, graph.parents = walk.nodes, walk.parents
@@ -181,21 +186,6 @@ class Scope:
         inner = [n for n in able if not any(other != n and other in walk.reach([n]) for other in able)] or able
         overrides.update({id(walk.objects[number]): KINDS["StateDict"] for number in inner})
         return bool(inner)
-
-    def _inexact(self, walk: Walk) -> list[str]:
-        reasons = []
-        for number, node in walk.nodes.items():
-            if node.kind == "Loader" and node.meta:
-                loader = walk.objects[number]
-                if id(loader) not in self._drawing:
-                    own = [walk.objects[n] for n in walk.reach([number]) if "Random" in walk.nodes[n].kind]
-                    self._drawing[id(loader)] = loaders.workers_draw(
-                        loader,
-                        lambda own=own: (randomness.read_on_host(), [self._reader.read(x).digest for x in own]),  # type: ignore[misc]
-                    )
-                if self._drawing[id(loader)]:
-                    reasons.append(f"the persistent workers of `{walk.path(number)}` draw random numbers of their own")
-        return reasons
 
     def _suggest(self, walk: Walk) -> list[str]:
         spaces = [walk.nodes[ROOT].attrs.get(label) for label in ("<frame 0>", "<given>", "<main>")]

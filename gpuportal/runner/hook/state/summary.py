@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any, Iterator
 
 from .kinds.base import dict_of, inherits
+from .kinds.code import CODE
 from .kinds.flow import KERAS
 from .nodes import ROOT, Ref, same
 from .plan import is_handle
 from .walk import Walk
 
 MOST_PHRASES = 36
-_CODE = ("Named", "Class", "Function", "Wrapper", "Module", "Method")
 
 
 def is_model(value: Any) -> bool:
@@ -37,14 +37,14 @@ def changed_variables(entry: Walk, walk: Walk) -> list[tuple[str, Any, bool]]:
     holders, stack = walk.holders(), list(moved)
     while stack:
         for holder in holders.get(stack.pop(), ()):
-            if holder not in moved and walk.nodes[holder].kind not in _CODE:
+            if holder not in moved and walk.nodes[holder].kind not in CODE:
                 moved.add(holder)
                 stack.append(holder)
     found: dict[str, tuple[str, Any, bool]] = {}
     for full_name, space, name, value in variables(walk):
         before = entry.nodes[space].attrs if space in entry.nodes else {}
         is_ref = type(value) is Ref
-        if is_ref and (is_handle(walk.nodes[value]) or walk.nodes[value].kind in _CODE):
+        if is_ref and (is_handle(walk.nodes[value]) or walk.nodes[value].kind in CODE):
             continue
         if name not in before or not same(before[name], value) or (is_ref and value in moved):
             found.setdefault(full_name, (full_name, walk.objects[value] if is_ref else value, name in before))

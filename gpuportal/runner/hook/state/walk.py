@@ -12,7 +12,7 @@ from .kinds.base import KINDS, Kind
 from .kinds.data import Member
 from .nodes import PLAIN, POOL, Graph, Node, Ref
 from .place import Place
-from .pools import LONG, NotPlain, Pool
+from .pools import LONG, Pool
 
 _LONGEST_TEXT = 4096
 _LONGEST_TUPLE = 32
@@ -139,7 +139,7 @@ class Walk(Graph):
     def _pool(self, container: Any, node: Node, kind: Kind) -> None:
         pool = None
         if self._entry is None:
-            with contextlib.suppress(NotPlain):
+            with contextlib.suppress(Exception):  # NotPlain, or something that only a full walk can name
                 pool = self.pools[id(container)] = Pool(kind.in_order(node.items), self._reader)
         else:
             pool = self._entry.pools.get(id(container))

@@ -193,6 +193,33 @@ def case_exact_odd_tensors():
     )
 
 
+def case_exact_views_of_weights():
+    weight, make = nn.Parameter(torch.ones(2, 3)), torch.FloatTensor
+    optimizer, rng, twice = torch.optim.SGD([weight], 0.1), np.random.default_rng, np.vectorize(lambda x: 2 * x)
+    constant = np.frombuffer(bytes([is_new_process()]), "u1")
+    for epoch in epochs(5):
+        if epoch == 0:
+            turned = weight.t()
+        (turned @ make(twice(rng(epoch).random(2))) + int(constant[0])).square().sum().backward()
+        optimizer.step()
+    return weight
+
+
+def case_exact_another_count_of_cores():
+    loader, seen = DataLoader(Noisy(), 8, num_workers=2 if is_new_process() else 1), []
+    for _ in epochs(4):
+        seen += [x for x, _ in loader]
+    return seen
+
+
+def case_mismatch_graph_across_epochs():
+    weight = nn.Parameter(torch.ones(1))
+    hidden = torch.ones(1)
+    for _ in epochs(3):
+        hidden = hidden * weight
+        hidden.backward(retain_graph=True)
+
+
 def case_exact_numpy():
     x, rng, legacy = np.random.rand(40_000, 8), np.random.default_rng(4), np.random.RandomState(2)
     weights, things, total = np.zeros((8, 3), order="F"), np.array([[], None], dtype=object), np.float32(0)

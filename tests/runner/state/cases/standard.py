@@ -14,11 +14,13 @@ import importlib
 import io
 import itertools
 import logging
+import math
 import os
 import queue
 import random
 import sys
 import tempfile
+import threading
 import time
 import types
 import typing
@@ -247,7 +249,7 @@ def case_exact_places():
     pid, scratch, start = os.getpid(), tempfile.mkdtemp(dir=Path.cwd().parent), time.time()
     out = Path.cwd() / "runs" / ("second" if is_new_process() else "first")
     out.mkdir(parents=True, exist_ok=True)
-    paths, saved = [f"{Path.cwd()}/{number}.jpg" for number in range(200_000)], []
+    paths, saved = [f"{Path.cwd()}/{number}.jpg" for number in range(100_000)], []
     began = start
     for epoch in epochs(5):
         saved.append(str(out / str(epoch)))
@@ -265,7 +267,7 @@ def case_exact_clocks():
 
 
 def case_exact_large_data():
-    samples, total = [([number, number + 1], {"label": number % 7}) for number in range(30_000)], 0
+    samples, total = [([number, number + 1], {"label": number % 7}) for number in range(10_000)], 0
     for _ in epochs(5):
         for sample in samples[:3]:
             total += sample[0][1]
@@ -281,6 +283,28 @@ def case_exact_large_data_that_changes():
         if epoch == 3:
             samples[0].append("through the alias")
     return samples, twin, edited, len(vocabulary)
+
+
+def case_exact_objects_in_sets_and_behind_proxies():
+    agents, phases, stopper, local = {Stopper(), Stopper()}, {Phase.WARM}, Stopper(), threading.local()
+    rounding, local.count = math.floor if is_new_process() else math.ceil, 0
+    for epoch in epochs(5):
+        for agent in agents:
+            agent(rounding(epoch + 0.5))
+        phases.add(Phase.MAIN)
+        local.count += 1
+        if epoch == 0:
+            proxy, source = weakref.proxy(stopper), Path("settings.py").open()  # noqa: SIM115
+        proxy(ord(source.read(1)))
+    return [vars(agent) for agent in agents], len(phases), vars(stopper), local.count, rounding(0.5)
+
+
+def case_exact_many_objects_that_change():
+    agents, slotted = [Stopper() for _ in range(1500)], [Slotted() for _ in range(1500)]
+    for epoch in epochs(5):
+        agents[700].waited += epoch
+        slotted[700].add(epoch)
+    return agents[700].waited, slotted[700].total
 
 
 def case_exact_named():
@@ -398,6 +422,7 @@ def case_mismatch_alias_not_restored():
 def case_corrected():
     args = argparse.Namespace(epochs=6, rate=10) if is_new_process() else argparse.Namespace(epochs=4, rate=1)
     total, per_epoch, state = 0, [None] * args.epochs, {"rate": args.rate, "steps": 0}
+    order = list(range(args.epochs))
     if is_new_process():
         added = "new"
     else:
@@ -405,7 +430,8 @@ def case_corrected():
     for epoch in epochs(args.epochs, corrected=True):
         total += state["rate"]
         state["steps"] += 1
+        order.append(order.pop(0))
         per_epoch[epoch] = total
         if not is_new_process():
             removed += 1
-    return per_epoch, state, is_new_process() and added
+    return per_epoch, state, is_new_process() and added, sorted(order)

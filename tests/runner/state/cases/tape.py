@@ -2,10 +2,11 @@
 
 # ruff: noqa: B905
 
-import keras
 import numpy as np
 import tensorflow as tf
-from driver import epochs
+from absl import flags
+from driver import epochs, is_new_process
+from tensorflow import keras
 
 
 class Net(keras.Model):
@@ -113,6 +114,29 @@ def case_exact_modules_and_generators():
         x, y = next(batches)
         step(model, optimizer, x + generator.normal([8, 4]) + tf.random.get_global_generator().normal([8, 4]), y)
     return model.trainable_variables
+
+
+def case_exact_flags():
+    values = flags.FlagValues()
+    flags.DEFINE_float("rate", 1.0, "", flag_values=values)
+    values(["train.py"])
+    for _ in epochs(5):
+        values.rate /= 2
+    return values.rate
+
+
+def case_inexact_traced_value():
+    rate, weight = 1.0, tf.Variable(0.0)
+    update = tf.function(lambda: weight.assign_add(rate))
+    for _ in epochs(3):
+        update()
+        rate /= 2
+
+
+def case_corrected_width():
+    model, optimizer = keras.Sequential([keras.layers.Dense(3 if is_new_process() else 2)]), keras.optimizers.SGD()
+    for _ in epochs(3, corrected=True):
+        step(model, optimizer, tf.ones([1, 2]), 1.0)
 
 
 def case_obstacle_random_iterator():

@@ -91,13 +91,15 @@ class Array(Data):
         start, size = extent(value)
         is_a_file = isinstance(value.base, mmap.mmap) and not value.flags.writeable
         digest = (digests.sampled if is_a_file else digests.checksum)(digests.memory(start, size))
-        return Node(_own_attributes(value), meta=_layout(value, start), digest=digest, size=size)
+        node = Node(_own_attributes(value), meta=_layout(value, start), digest=digest, size=size)
+        node.recipe = value.base is not None and not value.flags.writeable  # bytes, or a file that is mapped
+        return node
 
     def dump(self, value: Any) -> Any:
         return bytes(bytes_of(value))
 
     def fits(self, present: Node, wanted: Node) -> bool:
-        return bool(present.meta == wanted.meta)
+        return bool(present.meta == wanted.meta and (present.digest == wanted.digest or not present.recipe))
 
     def make(self, node: Node, rebuild: Rebuild) -> Any:
         import numpy
@@ -108,10 +110,7 @@ class Array(Data):
         return _over(bytearray(node.size), node, rebuild)
 
     def fill(self, value: Any, node: Node, rebuild: Rebuild) -> None:
-        if node.data is not None and bytes_of(value) != node.data:
-            base = value.base
-            if isinstance(base, bytes) or (isinstance(base, mmap.mmap) and not value.flags.writeable):
-                raise ValueError("its memory is read-only")
+        if node.data is not None and (value.base is None or value.flags.writeable):
             bytes_of(value)[:] = node.data
         set_attributes(value, rebuild.attrs(node), _own_attributes(value))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 KINDS: dict[str, Kind] = {}
 _SLOTS: dict[type, dict[str, Any]] = {}
+_ANSWERS: dict[Any, bool] = {}
 _POINTER = tuple.__itemsize__
 
 
@@ -134,7 +135,10 @@ def set_attributes(value: Any, wanted: dict[str, Any], present: dict[str, Any]) 
 
 def inherits(cls: type, package: str | tuple[str, ...], *names: str) -> bool:
     """By name, because no library may be imported for the asking."""
-    return any(base.__name__ in names and str(base.__module__).startswith(package) for base in cls.__mro__)
+    key = (cls, package, names)
+    if key not in _ANSWERS:
+        _ANSWERS[key] = any(base.__name__ in names and str(base.__module__).startswith(package) for base in cls.__mro__)
+    return _ANSWERS[key]
 
 
 def names_in(code: types.CodeType) -> set[str]:

@@ -6,6 +6,7 @@ import collections
 import enum
 import io
 import random
+import sys
 import types
 import weakref
 from pathlib import PurePath
@@ -50,6 +51,9 @@ _EXACT: dict[type, type[Kind]] = {
     types.MappingProxyType: objects.View,
     types.SimpleNamespace: objects.Instance,
     weakref.ref: objects.WeakReference,
+    weakref.ProxyType: objects.WeakReference,
+    weakref.CallableProxyType: objects.WeakReference,
+    type(sys.version_info): handles.Handle,
     io.StringIO: objects.Reduced,
     io.BytesIO: objects.Reduced,
     random.SystemRandom: handles.Handle,
@@ -72,6 +76,10 @@ _BY_BASE: tuple[tuple[str | tuple[str, ...], tuple[str, ...], type[Kind]], ...] 
     ("builtins", ("dict_keys", "dict_values", "dict_items"), objects.View),
     ("array", ("array",), data.Buffer),
     ("functools", ("_lru_cache_wrapper",), handles.Wrapper),
+    ("numpy", ("vectorize",), handles.Wrapper),
+    ("_thread", ("_local",), objects.ThreadLocal),
+    ("absl", ("FlagValues",), objects.Flags),
+    ("pyarrow", ("Table",), data.Arrow),
     ("argparse", ("Namespace",), objects.Instance),
     ("_csv", ("writer", "Writer", "Dialect"), handles.Handle),
     (("builtins", "re", "_sre", "numpy", "torch", "_struct"), _STATELESS, handles.Handle),
@@ -96,7 +104,8 @@ _BY_BASE: tuple[tuple[str | tuple[str, ...], tuple[str, ...], type[Kind]], ...] 
     ("tensorflow", ("EagerTensor",), flow.Constant),
     (flow.KERAS, ("Variable", "KerasVariable", "SeedGenerator", "RandomGenerator"), flow.Tracked),
     ("tensorflow", ("Variable",), flow.Variable),
-    (("tensorflow", *flow.KERAS), ("Tensor", "KerasTensor", "Graph", "Operation"), handles.Handle),
+    (flow.KERAS, ("KerasTensor",), handles.Handle),
+    ("tensorflow.python.framework", ("Tensor", "Graph", "Operation"), handles.Handle),
     ("tensorflow", ("InitializableLookupTableBase", "StaticVocabularyTable"), handles.Handle),
     ("tensorflow", ("OwnedIterator",), flow.Cursor),
     ("tensorflow", ("NumpyIterator", "_NumpyIterator"), objects.Instance),
@@ -125,6 +134,8 @@ def _choose(cls: type, place: Place) -> type[Kind]:
     for base, kind in ((type, code.Class), (types.ModuleType, code.Module), (enum.Enum, code.Named)):
         if issubclass(cls, base):
             return kind
+    if cls.__name__ in ("cython_function_or_method", "fused_cython_function"):
+        return code.Named
     if issubclass(cls, random.Random):
         return data.PythonRandom
     for package, names, listed in _BY_BASE:

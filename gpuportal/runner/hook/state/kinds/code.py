@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..walk import Reader
 
 GONE = object()
+CODE = ("Named", "Class", "Function", "Wrapper", "Module", "Method")
 
 
 class Variables:
@@ -77,7 +78,7 @@ def _find(module: str, name: str) -> Any:
     return found
 
 
-def _address(value: Any) -> tuple[str, str] | None:
+def address_of(value: Any) -> tuple[str, str] | None:
     """Where another process finds this object."""
     if isinstance(value, types.ModuleType):
         name = dict_of(value).get("__name__", "")
@@ -125,7 +126,7 @@ class Named(Kind):
         return bool(present.meta == wanted.meta)
 
     def recipe(self, value: Any, reader: Reader) -> Any:
-        return _address(value) or super().recipe(value, reader)
+        return address_of(value) or super().recipe(value, reader)
 
     def make(self, node: Node, rebuild: Rebuild) -> Any:
         return _find(*node.recipe)
@@ -185,7 +186,7 @@ class Function(Kind):
         module = value.__globals__.get("__name__")
         if reader.place.owns_module(module):
             return self
-        if not reader.place.owns_module(value.__module__) and _address(value):
+        if not reader.place.owns_module(value.__module__) and address_of(value):
             return KINDS["Named"]
         return KINDS["Wrapper"] if is_handle_module(str(module)) else self
 

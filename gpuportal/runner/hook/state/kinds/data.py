@@ -160,6 +160,21 @@ class Table(Data):
         return value
 
 
+class Arrow(Data):
+    """A pyarrow Table, such as the rows or the shuffled indices of a Hugging Face data set. It never changes."""
+
+    in_place = False
+
+    def read(self, value: Any, reader: Reader) -> Node:
+        def measure() -> tuple[Any, str, int]:
+            # It may be a mapped file far larger than memory, so only some rows are compared.
+            rows = [value.slice(at, 1).to_pydict() for at in range(0, len(value), max(1, len(value) // 64))]
+            return value, reader.place.anonymous(repr(rows)), value.nbytes
+
+        _, rows, size = reader.once(id(value), measure)
+        return Node(meta=value.shape, digest=digests.of_text(rows), size=size)
+
+
 class StateDict(Data):
     """The user's way out: a named object that cannot be walked is asked for its state."""
 

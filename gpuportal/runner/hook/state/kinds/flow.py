@@ -24,6 +24,7 @@ KERAS = ("keras", "tf_keras", "tensorflow.python.keras")
 # These change as Keras builds and compiles, or mirror what is recorded elsewhere.
 _NOT_STATE = {"built", "input_spec", "history", "inputs", "outputs", "input_names", "output_names", "name"}
 _NOT_STATE |= {"compiled_loss", "compiled_metrics", "stop_training", "stop_evaluating", "stop_predicting"}
+_NOT_STATE |= {"call_signature_parameters"}
 _PRIVATE_STATE = {"_trainable", "_learning_rate", "_hyper", "_iterations", "_save_counter", "_state_var", "_optimizer"}
 _PRIVATE_STATE |= {"_random_generator", "_generator", "_value"}
 

@@ -69,6 +69,8 @@ class Handle(Kind):
             return "logger", value.name
         if inherits(cls, "_thread", "lock", "RLock"):
             return "lock", cls.__name__
+        if inherits(cls, "keras", "Tracker"):
+            return "nothing", None  # Keras makes its own when it builds the layer, and its lists work without one
         if cls is Inert or self._is_harmless(value):
             return "inert", None
         return super().recipe(value, reader)
@@ -100,7 +102,7 @@ class Handle(Kind):
             import threading
 
             return threading.RLock() if name == "RLock" else threading.Lock()
-        return Inert()
+        return None if how == "nothing" else Inert()
 
 
 class Wrapper(Kind):
@@ -110,7 +112,12 @@ class Wrapper(Kind):
 
     def read(self, value: Any, reader: Reader) -> Node:
         own = dict_of(value)
-        return Node({"<function>": own.get("__wrapped__", own.get("_python_function"))})
+        return Node({"<function>": own.get("_python_function") or own.get("__wrapped__") or own.get("pyfunc")})
+
+
+def _is_on_disk(file: Any) -> bool:
+    raw = getattr(file, "buffer", file)
+    return type(getattr(raw, "raw", raw)) is io.FileIO and isinstance(file.name, (str, os.PathLike))
 
 
 class File(Handle):
@@ -129,7 +136,7 @@ class File(Handle):
         for name in ("stdout", "stderr"):
             if value is getattr(sys, name):
                 return "stream", name
-        if isinstance(getattr(value, "name", None), str) and value.writable() and not value.readable():
+        if _is_on_disk(value) and value.writable() and not value.readable():
             return "append", (os.path.realpath(value.name), getattr(value, "encoding", None))
         return super().recipe(value, reader)
 
@@ -149,6 +156,15 @@ class Input(Kind):
             return Node(meta=value.tell())
         except OSError:
             raise Obstacle("is a file that is being read line by line") from None
+
+    def recipe(self, value: Any, reader: Reader) -> Any:
+        if not _is_on_disk(value):
+            return super().recipe(value, reader)
+        return os.path.realpath(value.name), getattr(value, "encoding", None)
+
+    def make(self, node: Node, rebuild: Rebuild) -> Any:
+        path, encoding = rebuild.move.translate(node.recipe)
+        return open(path, "r" if encoding else "rb", encoding=encoding)  # noqa: PTH123
 
     def fill(self, value: Any, node: Node, rebuild: Rebuild) -> None:
         value.seek(node.meta)

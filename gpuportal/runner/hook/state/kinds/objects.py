@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import contextlib
 import copyreg
+import importlib
+import operator
 import sys
 import types
 import warnings
@@ -39,9 +41,9 @@ class Instance(Kind):
         slots = list(slots_of(type(group[0])).values())
         if type(self) is not Instance or "_parameters" in dict_of(group[0]):
             raise NotPlain
+        pool.hold(group)
         below: list[Any] = list(map(dict_of, group)) if type(group[0]).__dictoffset__ else []
         if slots:
-            pool.watch(lambda: [id(item) for value in group for item in attributes(value).values()])
             below += [item for value in group for name, item in attributes(value).items() if name != CLASS]
         return below
 
@@ -92,7 +94,7 @@ class List(Instance):
 
     def pool(self, group: list[Any], pool: Pool) -> list[Any]:
         pool.hold(group)
-        pool.note(list(map(len, group)))
+        pool.note(pool.watch(lambda: list(map(self.base.__len__, group))))
         return list(chain.from_iterable(group if type(group[0]) is list else map(self.contents, group)))
 
 
@@ -130,7 +132,7 @@ class Set(List):
 
     def pool(self, group: list[Any], pool: Pool) -> list[Any]:
         pool.hold(group)
-        pool.note(list(map(len, group)))
+        pool.note(pool.watch(lambda: list(map(self.base.__len__, group))))
         return [item for value in group for item in self.in_order(list(value))]
 
 
@@ -204,12 +206,52 @@ class WeakReference(Kind):
     in_place = has_identity = False
 
     def read(self, value: Any, reader: Reader) -> Node:
-        target = value()
-        return Node({"<target>": target, "<callback>": None if target is None else value.__callback__})
+        if type(value) is weakref.ref:
+            target = value()
+            return Node({"<target>": target, "<callback>": None if target is None else value.__callback__})
+        try:
+            return Node({"<target>": value.__repr__.__self__, "<callback>": None}, meta="proxy")
+        except ReferenceError:
+            return Node({"<target>": None, "<callback>": None}, meta="proxy")
 
     def make(self, node: Node, rebuild: Rebuild) -> Any:
         target, callback = rebuild.attrs(node).values()
-        return weakref.ref(set() if target is None else target, callback)
+        weak: Any = weakref.proxy if node.meta else weakref.ref
+        return weak(set() if target is None else target, callback)
+
+    def pool(self, group: list[Any], pool: Pool) -> list[Any]:
+        return []
+
+
+class ThreadLocal(Kind):
+    needs_recipe = True
+
+    def read(self, value: Any, reader: Reader) -> Node:
+        return Node(dict(value.__dict__))
+
+    def fill(self, value: Any, node: Node, rebuild: Rebuild) -> None:
+        value.__dict__.clear()
+        value.__dict__.update(rebuild.attrs(node))
+
+
+class Flags(Kind):
+    """absl's FLAGS, which scripts use as they use a Namespace."""
+
+    needs_recipe = True
+
+    def read(self, value: Any, reader: Reader) -> Node:
+        flags = dict_of(value)["__flags"]
+        return Node(
+            {name: flag._value for name, flag in flags.items() if reader.is_atom(dict_of(flag).get("_value", []))}
+        )
+
+    def fill(self, value: Any, node: Node, rebuild: Rebuild) -> None:
+        for name, item in rebuild.attrs(node).items():
+            dict_of(value)["__flags"][name]._value = item
+
+
+def _find_global(module: str, name: str) -> Any:
+    return operator.attrgetter(name)(importlib.import_module(module))
 
 
 class Reduced(Kind):
@@ -222,24 +264,25 @@ class Reduced(Kind):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # itertools announces the end of this in Python 3.14
                 reducer: Any = copyreg.dispatch_table.get(type(value))
-                parts: Any = reducer(value) if reducer else self._reduce(value)
-            maker, arguments, state, appended, pairs = [*parts, None, None, None][:5]
+                parts: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+            if isinstance(parts, str):  # the name of a global
+                parts = (_find_global, (value.__module__, parts))
+            parts += (None, None, None)
+            maker, arguments, state, appended, pairs = parts[:5]
             appended, pairs = list(appended or ()), list(chain.from_iterable(pairs or ()))
         except Exception:
             raise Obstacle(f"is a {type(value).__name__}, whose state cannot be read") from None
         if maker is iter and state is None:
             state = 0
         # Pickle's containers are new at each call. They are spread out, so that an unchanged object reads the same.
-        shape = len(state) if type(state) is tuple else tuple(state) if type(state) is dict else None
-        spread: Any = [state] if shape is None else list(state.values() if type(state) is dict else state)
+        shape: Any = None
+        spread = [state]
+        if type(state) is tuple:
+            shape, spread = len(state), list(state)
+        elif type(state) is dict:
+            shape, spread = tuple(state), list(state.values())
         items = [*arguments, *spread, *appended, *pairs]
         return Node({"<maker>": maker}, items, (len(arguments), shape, len(spread), len(appended)))
-
-    def _reduce(self, value: Any) -> Any:
-        parts = value.__reduce_ex__(4)
-        if isinstance(parts, str):
-            raise TypeError(parts)
-        return parts
 
     def make(self, node: Node, rebuild: Rebuild) -> Any:
         count, shape, spread, appended = node.meta

@@ -9,6 +9,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from .. import digests
+from ..errors import Mismatch
 from ..nodes import CLASS, Node, Ref
 from ..pools import NotPlain, Pool
 from . import arrays
@@ -134,6 +135,13 @@ class Memory(Data):
             flat.copy_(host)
 
 
+def _refuse_gradient(gradient: Any) -> None:
+    raise Mismatch(
+        "the script takes gradients through a computation from before the checkpoint, of which only the result was "
+        "saved. Detach the tensors that it carries from one epoch to the next"
+    )
+
+
 class Tensor(Kind):
     def refine(self, value: Any, reader: Reader) -> Kind:
         torch = _torch()
@@ -153,6 +161,10 @@ class Tensor(Kind):
             attrs["<leaf>"] = value.is_leaf
             if value.is_leaf:
                 attrs["<grad>"], attrs["<hooks>"] = value.grad, value._backward_hooks
+            else:
+                base = value._base
+                attrs["<view of>"] = base if base is not None and base.is_leaf and base.dtype == value.dtype else None
+                attrs["<keeps its gradient>"] = getattr(value, "retains_grad", False)
             return Node(attrs, meta=_layout(value))
 
     def is_weight(self, node: Node) -> bool:
@@ -166,10 +178,18 @@ class Tensor(Kind):
         view, cls = rebuild.value(node.attrs[MEMORY]).view(node.meta), rebuild.value(node.attrs[CLASS])
         if node.attrs["<leaf>"]:
             return view if cls is torch.Tensor else torch.Tensor._make_subclass(cls, view)
-        # A result such as `loss` gets its values back, without the computation behind them.
+        base = rebuild.value(node.attrs["<view of>"])
         with torch.enable_grad():
-            result = view.detach().requires_grad_().clone()
-            return result if cls is torch.Tensor else result.as_subclass(cls)
+            if base is not None:
+                return base.as_strided(node.meta[0], node.meta[2], node.meta[3])
+            # A result such as `loss` gets its values back, without the computation behind them.
+            source = view.detach().requires_grad_()
+            result = source.clone() if cls is torch.Tensor else source.clone().as_subclass(cls)
+        if node.attrs["<keeps its gradient>"]:
+            result.retain_grad()
+        else:
+            source.register_hook(_refuse_gradient)
+        return result
 
     def fill(self, value: Any, node: Node, rebuild: Rebuild) -> None:
         attrs = rebuild.attrs(node)
