@@ -1,7 +1,6 @@
 """State that needs no framework: variables, objects, closures, modules, iterators and handles."""
 
 import datetime
-import pickle
 import time
 from pathlib import Path
 
@@ -68,13 +67,14 @@ def test_a_snapshot_says_what_it_holds(reports):
 
 def test_clock_readings_skip_the_downtime_and_other_numbers_stay():
     place = Place(Path("/now"))
-    then = {"spellings": ["/then"], "wall": time.time() - 9000, "counter": time.monotonic() + 7e6, "elapsed": 60}
-    move = Move(pickle.loads(pickle.dumps(then)), place)
+    then = {"spellings": ["/then"], "wall": time.time() - 9000, "counter": 7e6 + 0.123456, "elapsed": 60}
+    move = Move(then, place)
     assert time.time() - move.without_downtime("stamp", then["wall"] - 5) == pytest.approx(5, abs=2)
     assert time.perf_counter() - move.without_downtime("t0", then["counter"] - 5) == pytest.approx(5, abs=2)
     moved = move.without_downtime("began", datetime.datetime.fromtimestamp(then["wall"] - 5))
     assert time.time() - moved.timestamp() == pytest.approx(5, abs=2)
     assert move.without_downtime("last_loss", then["counter"] - 5) == then["counter"] - 5
+    assert move.without_downtime("sim_time", 7e6 - 0.25) == 7e6 - 0.25
     assert move.translate(("/then/a", "/then2/a", Path("/then"))) == ("/now/a", "/then2/a", Path("/now"))
 
 

@@ -104,12 +104,13 @@ def names_used_from(frame: Any) -> set[str]:
     return names
 
 
-def within_reach(graph: Graph, objects: dict[int, Any], used: set[str], reader: Reader) -> set[int]:
-    """The nodes that the loop can get at: through a variable that it, or any function of the user's, mentions."""
-    names = set(used)
-    for value in objects.values():
-        if type(value) is types.FunctionType and reader.place.holds_code(value.__code__.co_filename):
-            names |= names_in(value.__code__)
+def names_in_functions(walk: Walk, reader: Reader) -> set[str]:
+    codes = [value.__code__ for value in walk.objects.values() if type(value) is types.FunctionType]
+    return {name for code in codes if reader.place.holds_code(code.co_filename) for name in names_in(code)}
+
+
+def within_reach(graph: Graph, names: set[str]) -> set[int]:
+    """The nodes that code can get at if it mentions only these names."""
     if names & {"globals", "locals", "eval", "exec"}:
         return set(graph.nodes)
     found: set[int] = {ROOT}

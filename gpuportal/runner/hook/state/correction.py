@@ -118,7 +118,7 @@ class CorrectedPlan(Plan):
             return self.live(new)
         return saved
 
-    def unchanged(self, label: Any, saved: Any, new: Any) -> Any:
+    def unchanged(self, name: str, saved: Any, new: Any) -> Any:
         if type(saved) is not Ref:
             return saved if self.move.is_renamed_output(saved, new) else self.live(new)
         if saved in self._dirty and type(new) is Ref and self.pairs.get(saved) == new:

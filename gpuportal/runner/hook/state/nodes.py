@@ -107,7 +107,7 @@ class Graph:
         text, silent = "", False
         for label in [*self.labels(number), *more]:
             if isinstance(label, str):
-                if not label.startswith("<") and label not in _SILENT:
+                if not label.startswith("<") and label not in _SILENT and label != "_value":
                     text += "." + label
             elif isinstance(label, tuple):
                 text += f".{label[0]}" if silent else f"[{label[0]!r}]"

@@ -29,6 +29,7 @@ class Place:
         self.folder = os.path.realpath(folder)
         self.spellings = sorted({self.folder, str(folder.absolute())}, key=len, reverse=True)
         self.began = time.monotonic()
+        self._libraries = ("<", f"{Path(__file__).parents[2]}/", f"{Path(os.__file__).parent}/")
         self._is_user: dict[str, bool] = {}
 
     def holds_code(self, file: Any) -> bool:
@@ -36,12 +37,16 @@ class Place:
         if not isinstance(file, str):
             return False
         if file not in self._is_user:
-            path = f"{self.folder}/{file}" if file[:1] != "/" else file  # the script may have changed its folder
-            forms = (os.path.normpath(path), os.path.realpath(path))  # either may be a link
-            inside = [form[len(top) :] for form in forms for top in self.spellings if form.startswith(top + "/")]
-            is_library = file.startswith(("<", str(Path(__file__).parents[2]) + "/", os.__file__[:-5]))
-            self._is_user[file] = not is_library and any("-packages/" not in part for part in inside)
+            self._is_user[file] = not file.startswith(self._libraries) and self._lies_inside(file)
         return self._is_user[file]
+
+    def _lies_inside(self, file: str) -> bool:
+        if "-packages/" in file and not file.startswith(tuple(self.spellings)):
+            return False  # thousands of modules end here, without a look at the disk
+        path = file if file.startswith("/") else f"{self.folder}/{file}"  # the script may have changed its folder
+        forms = (os.path.normpath(path), os.path.realpath(path))  # either may be a link
+        inside = [form[len(top) :] for form in forms for top in self.spellings if form.startswith(top + "/")]
+        return any("-packages/" not in part for part in inside)
 
     def adopt(self, file: Any) -> None:
         self._is_user[file] = True
@@ -58,9 +63,11 @@ class Place:
             text = text.replace(spelling, "<work>")
         return _TEMPORARY.sub("/<temporary>", text) if "/tmp" in text else text
 
-    def record(self) -> dict[str, Any]:
+    def record(self, names: set[str]) -> dict[str, Any]:
+        """`names` are those that the user's code mentions."""
         now = time.monotonic()
-        return {"spellings": self.spellings, "wall": time.time(), "counter": now, "elapsed": now - self.began}
+        counter = now if names & {"perf_counter", "monotonic", "default_timer"} else -1
+        return {"spellings": self.spellings, "wall": time.time(), "counter": counter, "elapsed": now - self.began}
 
 
 class Move:
@@ -89,8 +96,9 @@ class Move:
         if type(value) is float:
             if 0 <= then["wall"] - value <= then["elapsed"] + 1:
                 return value + self._wall - then["wall"]
-            # Soon after a boot, a loss can have the size of such a reading, so the name must agree.
-            if 0 <= then["counter"] - value <= then["elapsed"] and value % 1 and _OF_A_CLOCK.search(name.lower()):
+            # Soon after a boot, a loss or a simulation's time can have this size, so digits and name must agree.
+            is_a_reading = 0 <= then["counter"] - value <= then["elapsed"] and abs(value - round(value, 3)) > 1e-7
+            if is_a_reading and _OF_A_CLOCK.search(name.lower()):
                 return value + self._counter - then["counter"]
         is_a_date = type(value) is datetime.datetime and 1971 < value.year < 9999
         if is_a_date and 0 <= then["wall"] - value.timestamp() <= then["elapsed"] + 1:

@@ -19,8 +19,11 @@ def is_handle(node: Node) -> bool:
     return isinstance(KINDS[node.kind], Handle)
 
 
-def _name(label: Any) -> str:
-    return label if isinstance(label, str) else str(label[0]) if isinstance(label, tuple) else ""
+def _are_renumbered(old: Node, new: Node) -> bool:
+    """PyTorch keys hooks by a counter, which depends on all that the process has done."""
+    half = len(old.items) // 2
+    keys = old.items[:half] + new.items[:half]
+    return len(old.items) == len(new.items) and all(type(key) is int for key in keys) and keys[:half] != keys[half:]
 
 
 class Plan(Graph):
@@ -55,6 +58,8 @@ class Plan(Graph):
             if not old.refs() or (KINDS[old.kind].unordered and POOL not in old.attrs and len(old.items) > 1):
                 continue
             edges = dict(new.edges())
+            if old.kind == "OrderedDict" and _are_renumbered(old, new):
+                edges = {old.item_label(position): item for position, item in enumerate(new.items)}
             for label, ref in old.edges():
                 other = edges.get(label)
                 if type(ref) is not Ref or type(other) is not Ref:
@@ -81,7 +86,7 @@ class Plan(Graph):
         node = self.saved.nodes[number].copy()
         first = self.first.nodes.get(number)
         new = self.here.nodes[self.pairs[number]] if number in self.pairs else None
-        self._shift_clocks(node, first)
+        self._shift_clocks(number, node, first)
         if first is None or new is None or first.kind != node.kind:
             return node
         node.attrs = self.merge(number, node.attrs, first.attrs, new.attrs)
@@ -92,11 +97,19 @@ class Plan(Graph):
             node.attrs["num_workers"] = self.saved.nodes[number].attrs["num_workers"]
         return node
 
-    def _shift_clocks(self, node: Node, first: Node | None) -> None:
+    def name(self, number: int, label: Any) -> str:
+        """What the script calls a value. A closure's cell must come to the same as the frame that shares it."""
+        if self.saved.nodes[number].kind == "Cell":
+            return str(self.parents[number][1]).rpartition(" ")[2][:-1]
+        return label if isinstance(label, str) else str(label[0]) if isinstance(label, tuple) else ""
+
+    def _shift_clocks(self, number: int, node: Node, first: Node | None) -> None:
         before = dict(first.edges()) if first else {}
 
         def shifted(label: Any, value: Any) -> Any:
-            return value if same(before.get(label), value) else self.move.without_downtime(_name(label), value)
+            return (
+                value if same(before.get(label), value) else self.move.without_downtime(self.name(number, label), value)
+            )
 
         node.attrs = {name: shifted(name, value) for name, value in node.attrs.items()}
         keys = len(node.items) // 2 if node.keyed else len(node.items) if KINDS[node.kind].unordered else 0
@@ -110,7 +123,7 @@ class Plan(Graph):
             elif label not in saved:
                 value = self.live(new[label])
             elif label in first and same(saved[label], first[label]):
-                value = self.unchanged(label, saved[label], new.get(label, ABSENT))
+                value = self.unchanged(self.name(number, label), saved[label], new.get(label, ABSENT))
             else:
                 value = self.changed(number, label, saved[label], first.get(label, ABSENT), new.get(label, ABSENT))
             if value is not ABSENT:
@@ -123,18 +136,20 @@ class Plan(Graph):
         if is_aligned and all_same(node.items[:half], new.items[:half]):
             for at in range(half, len(node.items)):
                 if same(node.items[at], first.items[at]):
-                    node.items[at] = self.unchanged(node.item_label(at), node.items[at], new.items[at])
+                    node.items[at] = self.unchanged(
+                        self.name(number, node.item_label(at)), node.items[at], new.items[at]
+                    )
 
     def changed(self, number: int, label: Any, saved: Any, first: Any, new: Any) -> Any:
         return saved
 
-    def unchanged(self, label: Any, saved: Any, new: Any) -> Any:
+    def unchanged(self, name: str, saved: Any, new: Any) -> Any:
         """What to do with a value that the loop left alone."""
         if type(saved) is not Ref:
             if type(new) is Ref:
                 return self.live(new) if is_handle(self.here.nodes[new]) else saved
             is_new_better = new is not ABSENT and not same(saved, new)
-            return new if is_new_better and self.move.prefers_new(_name(label), saved, new) else saved
+            return new if is_new_better and self.move.prefers_new(name, saved, new) else saved
         node = self.saved.nodes[saved]
         if is_handle(node):
             return self.live(new)

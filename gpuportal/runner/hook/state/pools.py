@@ -6,6 +6,7 @@ gives one digest, which proves that a new process has the same data, and a quick
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import marshal
 import operator
@@ -26,10 +27,6 @@ _BUILT_IN = PLAIN | {str, bytes, list, tuple, dict, set, frozenset}
 
 class NotPlain(Exception):
     pass
-
-
-def identical(ones: list[Any], others: list[Any]) -> bool:
-    return len(ones) == len(others) and all(map(operator.is_, ones, others))
 
 
 class Pool:
@@ -55,8 +52,14 @@ class Pool:
         self._seen.clear()
         self._held = gc.get_referents(*self._containers)
 
+    def are_alike(self, ones: list[Any], others: list[Any]) -> bool:
+        if self.built_in and not self._containers:  # several times faster, and equal atoms are as good
+            with contextlib.suppress(Exception):
+                return ones == others
+        return len(ones) == len(others) and all(map(operator.is_, ones, others))
+
     def is_intact(self) -> bool:
-        return identical(gc.get_referents(*self._containers), self._held) and all(
+        return self.are_alike(gc.get_referents(*self._containers), self._held) and all(
             probe() == first for probe, first in self._probes
         )
 

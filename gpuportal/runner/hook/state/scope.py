@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Callable, Collection, Iterator
 
 from . import randomness, snapshot, summary
-from .capture import Capture, names_used_from, within_reach
+from .capture import Capture, names_in_functions, names_used_from, within_reach
 from .correction import CorrectedPlan
 from .doubts import Doubts
 from .errors import Mismatch, Unrestorable
-from .kinds.base import KINDS
+from .kinds.base import KINDS, names_in
 from .kinds.code import Variables
 from .kinds.roots import GivenObjects, Roots
 from .nodes import ROOT, Graph, Ref
@@ -49,6 +49,7 @@ class Scope:
         self._refusals: list[str] = []
         with _without_collections():
             self._entry = Walk(roots, reader)
+        self._mentioned = {*names_in(frame.f_code), *names_in_functions(self._entry, reader), *self._library_names()}
         self._doubts = Doubts(self._entry, reader)
         reader.forget()
 
@@ -103,7 +104,7 @@ class Scope:
             facts = {
                 "random": randomness.read(),
                 "switches": {name: value for name, value in switches.items() if self._switches.get(name) != value},
-                "place": self._reader.place.record(),
+                "place": self._reader.place.record(self._mentioned),
                 "python": sys.version_info[:2],
                 "inexact": self._doubts.find(walk),
             }
@@ -167,11 +168,15 @@ class Scope:
             plan.notes.append("This node has other GPUs than the last, so random draws on them will differ.")
         return list(dict.fromkeys(plan.notes))
 
+    def _library_names(self) -> list[str]:
+        """The original names of the library functions that the script has imported, under whatever name."""
+        return [node.meta for node in self._entry.nodes.values() if node.kind == "Named"]
+
     def _relevant(self, obstacles: dict[int, str], walk: Walk) -> dict[int, str]:
         """An unreadable object from before the loop is as it was if the loop cannot get at it."""
         if not obstacles:
             return {}
-        reach = within_reach(walk, walk.objects, self._used, self._reader)
+        reach = within_reach(walk, self._used | names_in_functions(walk, self._reader))
         unreadable = self._entry.failures
         return {number: why for number, why in obstacles.items() if number in reach or number not in unreadable}
 

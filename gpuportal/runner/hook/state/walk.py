@@ -116,7 +116,7 @@ class Walk(Graph):
         if len(node.items) >= LONG and kind.poolable:
             self._pool(value, node, kind)
         self.nodes[number] = node
-        if kind.unordered or "param_groups" in node.attrs:
+        if kind.unordered or node.kind == "Optimizer" or "param_groups" in node.attrs:
             self._deferred.append((number, node))
         else:
             self._link(number, node)
@@ -143,7 +143,7 @@ class Walk(Graph):
                 pool = self.pools[id(container)] = Pool(kind.in_order(node.items), self._reader)
         else:
             pool = self._entry.pools.get(id(container))
-            if pool and not (kind.still_holds(container, node.items, pool.items) and self._is_intact(pool)):
+            if pool and not (kind.still_holds(container, node.items, pool) and self._is_intact(pool)):
                 pool = None
         if pool:
             node.attrs[POOL], node.items = pool, []

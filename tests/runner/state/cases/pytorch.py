@@ -220,6 +220,16 @@ def case_mismatch_graph_across_epochs():
         hidden.backward(retain_graph=True)
 
 
+def case_exact_checksum_for_accelerators():
+    from gpuportal.runner.hook.state import digests
+    from gpuportal.runner.hook.state.kinds.tensors import checksum_on_device
+
+    for _ in epochs(4):
+        flat = torch.randint(256, (100_003,), dtype=torch.uint8)
+        assert checksum_on_device(flat) == digests.checksum(flat.numpy().tobytes())
+    return flat
+
+
 def case_exact_numpy():
     x, rng, legacy = np.random.rand(40_000, 8), np.random.default_rng(4), np.random.RandomState(2)
     weights, things, total = np.zeros((8, 3), order="F"), np.array([[], None], dtype=object), np.float32(0)

@@ -258,8 +258,13 @@ def case_exact_places():
 
 
 def case_exact_clocks():
-    gaps = []
+    gaps, start, workers = [], time.perf_counter(), os.getpid() % 1000
+
+    def describe():
+        return time.perf_counter() - start >= 0, workers == os.getpid() % 1000
+
     for epoch in epochs(5):
+        gaps.append(describe())
         if epoch:
             gaps.append(0 <= time.time() - stamp < 500 and 0 <= time.perf_counter() - t0 < 500)  # noqa: F821
         stamp, t0 = time.time(), time.perf_counter()  # noqa: F841

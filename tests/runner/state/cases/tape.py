@@ -12,7 +12,8 @@ from tensorflow import keras
 class Net(keras.Model):
     def __init__(self):
         super().__init__()
-        self.blocks = [keras.layers.Dense(6), keras.layers.BatchNormalization(), keras.layers.Dropout(0.3)]
+        rate = 0.3 if hasattr(keras, "random") else 0.0  # in a tf.function, Keras 2 keeps its draws inside a kernel
+        self.blocks = [keras.layers.Dense(6), keras.layers.BatchNormalization(), keras.layers.Dropout(rate)]
         self.head = Scale()
 
     def call(self, x, training=False):

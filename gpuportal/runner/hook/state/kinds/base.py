@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Obstacle
 from ..nodes import CLASS, Node
-from ..pools import NotPlain, Pool, identical
+from ..pools import NotPlain, Pool
 
 if TYPE_CHECKING:
     from ..rebuild import Rebuild
@@ -79,8 +79,8 @@ class Kind:
     def in_order(self, items: list[Any]) -> list[Any]:
         return items
 
-    def still_holds(self, container: Any, items: list[Any], first: list[Any]) -> bool:
-        return identical(items, first)
+    def still_holds(self, container: Any, items: list[Any], pool: Pool) -> bool:
+        return pool.are_alike(items, pool.items)
 
 
 def slots_of(cls: type) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import enum
 import gc
 import importlib
 import marshal
+import re
 import sys
 import types
 from typing import TYPE_CHECKING, Any, Collection
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from ..walk import Reader
 
 GONE = object()
+# Python's own names, and those that torch.compile puts among the globals of the code that it compiles.
+_NOT_THE_USERS = re.compile(r"__\w*__$|___|__(import_|compiled_fn|resume_at)|__\w+_\d+$|\w*_\d{8,}_c\d+$")
 CODE = ("Named", "Class", "Function", "Wrapper", "Module", "Method")
 
 
@@ -68,7 +71,7 @@ class Variables:
 
 
 def _is_variable(name: Any) -> bool:
-    return isinstance(name, str) and name.isidentifier() and not (name.startswith("__") and name.endswith("__"))
+    return isinstance(name, str) and name.isidentifier() and not _NOT_THE_USERS.match(name)
 
 
 def _find(module: str, name: str) -> Any:

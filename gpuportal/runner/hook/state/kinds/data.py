@@ -113,6 +113,10 @@ class Picture(Data):
         return []
 
 
+def _is_array(value: Any) -> bool:
+    return type(value).__name__ == "ndarray"
+
+
 class Table(Data):
     """A pandas DataFrame, Series or Index. Their insides hold caches, so they are taken whole."""
 
@@ -123,10 +127,14 @@ class Table(Data):
         parts = [value] if manager is None else [*manager.axes, *(block.values for block in manager.blocks)]
         # Hashing text is slow. The addresses of the strings show whether it must be done again.
         arrays = [self._backing(part) for part in parts]
-        marks = tuple(
-            digests.checksum(each.tobytes("A")) if type(each).__name__ == "ndarray" else id(each) for each in arrays
-        )
-        _, digest, size = reader.once((id(value), marks), lambda: ((value, arrays), *self._measure(value, reader)))
+        marks = tuple(digests.checksum(each.tobytes("A")) if _is_array(each) else id(each) for each in arrays)
+
+        def measure() -> tuple[Any, int, int]:
+            # Whatever an address stands for is kept alive, so that nothing else can take it.
+            kept = [each.copy() if each.dtype.hasobject else None for each in filter(_is_array, arrays)]
+            return ((value, arrays, kept), *self._measure(value, reader))
+
+        _, digest, size = reader.once((id(value), marks), measure)
         return Node(meta=value.shape, digest=digest, size=size)
 
     def _backing(self, part: Any) -> Any:
@@ -151,12 +159,12 @@ class Table(Data):
 
     def make(self, node: Node, rebuild: Rebuild) -> Any:
         value = super().make(node, rebuild)
-        if value.ndim == 2:
-            for position in range(value.shape[1]):
-                column = value.iloc[:, position]
-                texts = column.tolist() if column.dtype.kind == "O" else []
-                if any(type(text) is str and rebuild.move.translate(text) != text for text in texts):
-                    value.iloc[:, position] = rebuild.move.translate(texts)
+        for position in range(value.shape[1]) if value.ndim == 2 else [None]:
+            column = value if position is None else value.iloc[:, position]
+            cells = column.tolist() if column.dtype.kind == "O" else []
+            moved = [rebuild.move.translate(cell) if type(cell) is str else cell for cell in cells]
+            if any(type(cell) is str and cell != other for cell, other in zip(cells, moved)):
+                value.iloc[slice(None) if position is None else (slice(None), position)] = moved
         return value
 
 

@@ -161,6 +161,7 @@ class Layer(Tracked):
             node.attrs.update({f"<{name} {position}>": item for position, item in enumerate(own.get(name, ()))})
         for name in ("_trainable_weights", "_non_trainable_weights", "_metrics", "_self_tracked_trackables"):
             tracked = [item for item in own.get(name, ()) if inherits(type(item), ("tensorflow", *KERAS), *_PARTS)]
+            tracked = [item for item in tracked if type(item).__name__ != "InputLayer"]  # a first call adds it
             if "_trainable_variables" not in own or name == "_metrics":
                 node.attrs.update({f"<{name} {position}>": item for position, item in enumerate(tracked)})
         shapes = own.get("_build_shapes_dict") or own.get("_build_input_shape")

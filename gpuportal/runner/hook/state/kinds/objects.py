@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import contextlib
 import copyreg
@@ -127,8 +128,8 @@ class Set(List):
             raise NotPlain
         return sorted(items, key=repr)
 
-    def still_holds(self, container: Any, items: list[Any], first: list[Any]) -> bool:
-        return len(items) == len(first) and bool(container.issuperset(first))
+    def still_holds(self, container: Any, items: list[Any], pool: Pool) -> bool:
+        return len(items) == len(pool.items) and bool(container.issuperset(pool.items))
 
     def pool(self, group: list[Any], pool: Pool) -> list[Any]:
         pool.hold(group)
@@ -141,7 +142,9 @@ class Dict(List):
     keyed = True
 
     def refine(self, value: Any, reader: Reader) -> Kind:
-        is_the_interpreters = value is sys.modules or dict.__contains__(value, "__builtins__")
+        is_the_interpreters = (
+            value is sys.modules or value is vars(builtins) or dict.__contains__(value, "__builtins__")
+        )
         return KINDS["Handle"] if is_the_interpreters else self
 
     def read(self, value: Any, reader: Reader) -> Node:
