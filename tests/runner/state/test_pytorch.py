@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
-    return try_out("pytorch", tmp_path_factory.mktemp("state"))
+    return try_out("pytorch", tmp_path_factory.mktemp("state"), processes=("plain,save", "resume"))
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ from .errors import Obstacle
 from .kinds import tensors
 from .kinds.base import KINDS, names_in
 from .kinds.code import address_of
-from .nodes import ROOT, Graph, Ref
+from .kinds.generators import Feed
+from .nodes import ROOT, Graph, Node, Ref
 from .walk import Reader, Walk
 
 # Unchanged data up to these sizes is stored, so that a new process need not have come to the same.
@@ -43,7 +44,7 @@ class Capture:
             node.recipe = kind.recipe(value, self._reader)
         elif node.kind == "Named":  # the new process may not have it in the same place
             node.recipe = self._address(value)
-        elif first is not None and kind.fixed and self._has_moved(number, set()):
+        elif first is not None and self._is_fixed(node, first) and self._has_moved(number, set()):
             raise Obstacle(_advanced(node.kind, node.title))
         if not kind.has_data:
             return
@@ -60,6 +61,12 @@ class Capture:
         if key not in known:
             known[key] = address_of(value)
         return known[key]
+
+    def _is_fixed(self, node: Node, first: Node) -> bool:
+        kind = KINDS[node.kind]
+        if isinstance(kind, Feed):
+            return not kind.can_move([self._walk.nodes[ref] for ref in node.items], first)
+        return kind.fixed
 
     def _has_moved(self, number: int, seen: set[int]) -> bool:
         """Whether the object differs from the entry's in a way that only a new object could restore."""
@@ -83,7 +90,7 @@ class Capture:
 def _advanced(kind: str, title: str) -> str:
     if kind == "Given":
         return "holds an object that has to be replaced, and is not a variable of that name"
-    what = {"Suspended": "a generator", "Prefetching": "an iterator over a DataLoader"}.get(kind, f"a {title}")
+    what = "an iterator over a DataLoader" if kind == "Prefetching" else f"a {title}"
     return f"is {what} that advances from one epoch to the next"
 
 

@@ -64,6 +64,11 @@ class Rebuild:
     def items(self, node: Node) -> list[Any]:
         return list(self.value(node.attrs[POOL]).items if POOL in node.attrs else map(self.value, node.items))
 
+    def take(self, ref: Any, value: Any) -> None:
+        """Have this object filled as that node, since its holder cannot be given another."""
+        if type(ref) is Ref:
+            self._found[ref] = value
+
     @contextlib.contextmanager
     def _blaming(self, number: int) -> Iterator[None]:
         try:

@@ -287,6 +287,24 @@ def case_exact_open_iterators():
     return model
 
 
+def case_exact_endless_loaders():
+    def forever(loader):
+        while True:
+            for x, y in loader:
+                yield x * 2, y
+
+    def delegating(loader):
+        while True:
+            yield from loader
+
+    model, optimizer, loader = setup()
+    batches, begun = forever(loader), delegating(DataLoader(data(), 5, shuffle=True))
+    next(begun)
+    for _ in epochs(6):
+        train(model, optimizer, [next(batches), next(batches), *itertools.islice(begun, 3)])
+    return model
+
+
 def case_exact_workers():
     model, optimizer, loader = setup(num_workers=1, persistent_workers=True)
     sampler = DistributedSampler(Noisy(), 1, 0)

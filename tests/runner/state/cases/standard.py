@@ -215,6 +215,27 @@ def case_exact_iterators():
     return drawn, next(idle)
 
 
+def case_exact_endless_generators():
+    def batches(samples):
+        passes = 0
+        while True:
+            random.shuffle(samples)
+            passes += 1
+            for start in range(0, len(samples), 2):
+                yield passes, samples[start : start + 2]
+
+    def noise(level):
+        while True:
+            level += random.random()
+            yield level
+
+    feed, begun, drawn = batches(list(range(14))), noise(0), []
+    next(begun)
+    for _ in epochs(5):
+        drawn += [next(begun), *itertools.islice(feed, 5)]
+    return drawn
+
+
 def case_exact_handles():
     logger, log = logging.getLogger("training"), open(os.devnull, "w")  # noqa: PTH123, SIM115
     writer, digest_before = csv.writer(log), hashlib.md5()
@@ -272,7 +293,7 @@ def case_exact_clocks():
 
 
 def case_exact_large_data():
-    samples, total = [([number, number + 1], {"label": number % 7}) for number in range(10_000)], 0
+    samples, total = [([number, number + 1], {"label": number % 7}) for number in range(30_000)], 0
     for _ in epochs(5):
         for sample in samples[:3]:
             total += sample[0][1]
@@ -335,9 +356,9 @@ def case_exact_named():
 def case_obstacle_generator():
     def forever():
         while True:
-            yield from range(10)
+            yield from "abc"
 
-    batches, total = forever(), 0
+    batches, total = forever(), ""
     next(batches)
     for _ in epochs(5):
         total += next(batches)

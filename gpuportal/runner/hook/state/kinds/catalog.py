@@ -14,7 +14,7 @@ from pathlib import PurePath
 from ..nodes import PLAIN
 from ..place import Place
 from ..pools import Pool
-from . import arrays, code, data, flow, handles, loaders, objects, roots, tensors
+from . import arrays, code, data, flow, generators, handles, loaders, objects, roots, tensors
 from .base import KINDS, Kind, inherits, is_pure
 
 _ATOMS = {
@@ -47,7 +47,7 @@ _EXACT: dict[type, type[Kind]] = {
     types.MethodWrapperType: code.Method,
     types.MethodDescriptorType: code.Named,
     types.WrapperDescriptorType: code.Named,
-    types.GeneratorType: code.Suspended,
+    types.GeneratorType: generators.Suspended,
     types.MappingProxyType: objects.View,
     types.SimpleNamespace: objects.Instance,
     weakref.ref: objects.WeakReference,

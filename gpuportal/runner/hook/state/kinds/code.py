@@ -282,32 +282,3 @@ class Method(Kind):
         attrs = rebuild.attrs(node)
         owner = attrs["__self__"]
         return getattr(owner, node.meta) if node.meta else types.MethodType(attrs["__func__"], owner)
-
-
-class Suspended(Kind):
-    """A generator. Its frame cannot be set, so it is restorable only while it stands still, or once it has ended."""
-
-    fixed = needs_recipe = True
-
-    def refine(self, value: Any, reader: Reader) -> Kind:
-        return KINDS["Finished"] if value.gi_frame is None else self
-
-    def read(self, value: Any, reader: Reader) -> Node:
-        frame = value.gi_frame
-        # The collector also sees the iterators of the generator's own loops, which no variable holds.
-        held = gc.get_referents(value if sys.version_info >= (3, 11) else frame)
-        shown = frame.f_locals
-        internal = (types.FrameType, types.CodeType)
-        return Node(items=[x for x in held if not isinstance(x, internal) and x is not shown], meta=frame.f_lasti)
-
-    def recipe(self, value: Any, reader: Reader) -> Any:
-        raise Obstacle("is a generator that is still open at the end of an epoch")
-
-
-class Finished(Kind):
-    in_place = has_identity = False
-
-    def make(self, node: Node, rebuild: Rebuild) -> Any:
-        generator = (item for item in [None])
-        generator.close()
-        return generator
