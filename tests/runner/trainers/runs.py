@@ -1,5 +1,6 @@
 """Jobs of the scripts beside this file, and ways to interrupt them."""
 
+import itertools
 import signal
 from pathlib import Path
 
@@ -43,4 +44,4 @@ def resumed(start):
 
 
 def levels(start):
-    return [event["level"] for event in start.events("protection")]
+    return [level for level, _ in itertools.groupby(event["level"] for event in start.events("protection"))]

@@ -19,14 +19,16 @@ def test_a_restore_that_is_wrong_fails_and_a_corrected_script_that_fits_goes_on(
     first = job.run(**given(epochs=2))
     assert "model.pt" in first.model_files()
 
+    job.change_spec(first_start=2)
     spoiled = job.run(**given(epochs=2, spoil=True))
     assert "the digest of the weights differs" in spoiled.result["error"]
 
-    job.change_spec(code="second")
+    job.change_spec(code="second", first_start=3)
     wider = job.run(**given(width=3))
     assert "layer.weight had the shape [2, 4], and now has [3, 4]" in wider.result["error"]
     assert "at 0.0" not in spoiled.log + wider.log
 
+    job.change_spec(first_start=4)
     longer = job.run(**given(epochs=3, lr=0.25))
     assert results(longer.log) == ["RESULT steps 36 36 [0.03125]"], longer.story
     assert longer.positions("epoch") == [3]

@@ -83,13 +83,14 @@ class Data:
 
     def _make_again(self, name: str, made: dict[str, Any]) -> None:
         trainer, loop, progress = self._trainer, self._loops[name], self._fit_loop.epoch_progress.current
-        epoch, stage = progress.processed, trainer.state.stage
-        progress.processed, loop._combined_loader = made["epoch"], None
+        counts, stage = (progress.processed, progress.completed), trainer.state.stage
+        progress.processed = progress.completed = made["epoch"]
+        loop._combined_loader = None
         if name == "val":
             trainer.validating = True
         Generators([]).write(made["random"])
         loop.setup_data()
-        progress.processed, trainer.state.stage = epoch, stage
+        (progress.processed, progress.completed), trainer.state.stage = counts, stage
 
     def _begin(self, epoch: int) -> Iterator[Any]:
         for loader in self.tape.loaders:

@@ -150,7 +150,7 @@ def fit(name):
     tested = trainer.test(dataloaders=DataLoader(Noisy(8, 0), 4), ckpt_path="best", verbose=False)
     if trainer.is_global_zero:
         show(name, *results, tested, sorted(os.listdir(best.dirpath)), os.path.relpath(best.best_model_path))
-        show(f"{name} table", Path(trainer.log_dir, "metrics.csv").read_text().split())
+        show(f"{name} table", Path(trainer.logger.log_dir, "metrics.csv").read_text().split())
 
 
 L.seed_everything(1)
