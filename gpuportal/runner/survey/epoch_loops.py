@@ -50,7 +50,8 @@ class EpochLoops:
             for node in ast.walk(tree)
             if isinstance(node, (ast.For, ast.While)) and self._can_be_followed(node) and program.may_run(node, file)
         }
-        self._inner: dict[Loop, list[Loop]] = {}
+        self._inner: dict[Loop, dict[Loop, None]] = {}  # ordered sets
+        self._made: dict[ast.AST, dict[str, list[ast.AST]]] = {}
 
     def find(self, by_name: bool) -> dict[Loop, Site]:
         """`by_name`: where no step is to be seen, as with a library's `run_epoch()`, believe a loop's own words."""
@@ -60,7 +61,7 @@ class EpochLoops:
             training = [loop for loop in training if self._is_counted(loop)]
         for loop in training:
             reached = set(self._program.reach(loop.body))
-            self._inner[loop] = [other for other in training if other in reached and other is not loop]
+            self._inner[loop] = {other: None for other in training if other in reached and other is not loop}
         chosen = [loop for outer in self._outermost(training) for loop in self._descend(outer, set())]
         return {loop: self._site(loop) for loop in chosen}
 
@@ -84,13 +85,16 @@ class EpochLoops:
         """The calls that make what a `for` goes over, also by way of a variable, as in `bar = tqdm(range(n))`."""
         if not isinstance(loop, ast.For):
             return []
-        made: list[ast.AST] = [loop.iter]
-        for node in syntax.within(ast.iter_child_nodes(self._program.scopes[loop])):
-            if isinstance(node, ast.Assign) and syntax.dotted(loop.iter) in map(syntax.dotted, node.targets):
-                made.append(node.value)
-            elif isinstance(node, ast.withitem) and syntax.dotted(loop.iter) in syntax.stored([node]):
-                made.append(node.context_expr)
-        return list(syntax.calls(made))
+        scope = self._program.scopes[loop]
+        if scope not in self._made:
+            made = self._made[scope] = {}
+            for node in syntax.within(ast.iter_child_nodes(scope)):
+                if isinstance(node, ast.Assign):
+                    for target in node.targets:
+                        made.setdefault(syntax.dotted(target), []).append(node.value)
+                elif isinstance(node, ast.withitem) and node.optional_vars:
+                    made.setdefault(syntax.dotted(node.optional_vars), []).append(node.context_expr)
+        return list(syntax.calls([loop.iter, *self._made[scope].get(syntax.dotted(loop.iter) or "?", [])]))
 
     def _is_counted(self, loop: Loop) -> bool:
         """A range with a stride, or over a length, goes over batches."""
@@ -101,9 +105,12 @@ class EpochLoops:
     def _outermost(self, loops: list[Loop]) -> list[Loop]:
         def is_inside(loop: Loop, other: Loop) -> bool:
             # Two that reach each other do so by a name that two functions share.
-            return loop in self._inner[other] and (other not in self._inner[loop] or loop in set(ast.walk(other)))
+            return loop in self._inner[other] and (other not in self._inner[loop] or self._encloses(other, loop))
 
         return [loop for loop in loops if not any(is_inside(loop, other) for other in loops)]
+
+    def _encloses(self, outer: Loop, inner: Loop) -> bool:
+        return self._program.scopes[outer] is self._program.scopes[inner] and inner in ast.walk(outer)
 
     def _descend(self, loop: Loop, passed: set[Loop]) -> list[Loop]:
         inner = self._outermost([each for each in self._inner[loop] if each not in passed])

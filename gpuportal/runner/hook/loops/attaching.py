@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     Fault = Callable[[Exception], None]
 
+SURVEY_SECONDS = 120
+
 
 def attach(exchange: str, python: Python, process: Callable[[], Process]) -> None:
     def fault(error: Exception) -> None:
@@ -85,9 +87,15 @@ def _survey(arguments: list[str], exchange: str) -> dict[str, Any] | str:
         given = {os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
         sys.path[:] = [entry for entry in sys.path if entry not in given]
         import json
+        import signal
 
         from ...survey.command import survey
 
+        def give_up(*_: object) -> None:
+            raise RuntimeError(f"reading the script's modules took over {SURVEY_SECONDS} s")
+
+        signal.signal(signal.SIGALRM, give_up)
+        signal.alarm(SURVEY_SECONDS)
         with open(f"{exchange}/plan.json", "rb") as plan:
             return survey(arguments, json.load(plan)["working_folder"])
     except Exception as error:

@@ -101,7 +101,8 @@ class Loop:
         self._is_over = True
         self._state.ending = Ending(ran_out, returned)
         with training.reporter.shielded(SAVE_FAULT):
-            self._end_pass(is_last=True)
+            self._end_pass()
+            self._progress.report()
             if self._reopened:
                 training.ledger.needs.append(self._reopened.name)
             elif self._signals.has_come():
@@ -135,7 +136,7 @@ class Loop:
             self._start()
             return
         with training.reporter.shielded(SAVE_FAULT):
-            self._end_pass(is_last)
+            self._end_pass()
             self._signals.watch()
             if not is_last and not training.ledger.halted and os.getpid() == self._process.python.pid:
                 self._offered = training.ledger.position
@@ -145,14 +146,14 @@ class Loop:
         self._in_pass = True
         self._progress.begin(self._done + 1)
 
-    def _end_pass(self, is_last: bool) -> None:
+    def _end_pass(self) -> None:
         if not self._in_pass:
             return
         if self._reopened and self._training.has_later_checkpoints():
             self._training.drop_later_checkpoints()
         self._in_pass, self._reopened = False, None
         self._done += 1
-        self._progress.end(self._done, is_last)
+        self._progress.end(self._done)
 
     def _start(self) -> None:
         is_own = False

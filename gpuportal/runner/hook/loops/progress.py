@@ -21,22 +21,27 @@ class Progress:
         self._frame = frame
         self._metrics = metrics
         self._began = self._reported = 0.0
-        self._is_reported = True
+        self._unreported: tuple[int, float] | None = None
 
     def begin(self, epoch: int) -> None:
         self._began = time.monotonic()
-        if self._is_reported:
+        if not self._unreported:
             self._training.reporter.send("progress", epoch=epoch, epochs=self.epochs, step=None, steps=None, metrics={})
 
-    def end(self, epoch: int, is_last: bool) -> None:
-        training, now = self._training, time.monotonic()
-        training.ledger.position += 1
-        self._is_reported = is_last or epoch <= EVERY_EPOCH_UP_TO or now - self._reported >= REPORT_SECONDS
-        if self._is_reported:
-            self._reported = now
-            training.hand_on()
-            place = {"epoch": epoch, "epochs": self.epochs, "position": training.ledger.position}
-            training.reporter.send("epoch", **place, seconds=now - self._began, metrics=self._read_metrics())
+    def end(self, epoch: int) -> None:
+        now = time.monotonic()
+        self._training.ledger.position += 1
+        self._unreported = (epoch, now - self._began)
+        if epoch <= EVERY_EPOCH_UP_TO or now - self._reported >= REPORT_SECONDS:
+            self.report()
+
+    def report(self) -> None:
+        if self._unreported:
+            (epoch, seconds), self._unreported = self._unreported, None
+            self._reported = time.monotonic()
+            self._training.hand_on()
+            place = {"epoch": epoch, "epochs": self.epochs, "position": self._training.ledger.position}
+            self._training.reporter.send("epoch", **place, seconds=seconds, metrics=self._read_metrics())
 
     def _read_metrics(self) -> dict[str, float | None]:
         """The loop's own variables with names such as `val_loss`."""
