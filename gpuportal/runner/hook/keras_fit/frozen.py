@@ -90,7 +90,7 @@ def thaw(frozen: Any, current: Any = None) -> Any:
     if type(current) is not type(value) or kind == "tuple":
         return value
     current.clear()
-    (getattr(current, "extend", None) or current.update)(value)
+    getattr(current, "extend" if kind in ("list", "deque") else "update")(value)
     return current
 
 

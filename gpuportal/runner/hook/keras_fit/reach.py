@@ -220,5 +220,5 @@ def _is_frozen(value: Any) -> bool:
 def _is_like(content: Any, current: Any) -> bool:
     """A corrected script may keep something else under the same name."""
     if type(content) is tuple:
-        return content[0] == type(current).__name__
+        return bool(content[0] == type(current).__name__)
     return isinstance(current, (int, float)) and isinstance(content, (int, float))
