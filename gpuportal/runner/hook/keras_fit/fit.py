@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import sys
-from pathlib import Path
 from typing import Any, Iterator
 
-from ...protection import EXACT, INEXACT, KERAS, NONE, Protection
 from ..outputs import Outputs
 from ..record import Mark, Saved
 from ..training import Training, restoring
@@ -17,12 +14,11 @@ from .correction import Correction
 from .course import FAULT as COURSE_FAULT
 from .course import Course
 from .draws import Draws
-from .portable import KERAS_PACKAGES
 from .replay import Replay
 from .snapshot import FitState
 from .standing import Standing
+from .verdict import Verdict, listed
 
-MOST_FITS = 1000  # each ends in a checkpoint, and some scripts call fit once for every batch
 SAVE_FAULT = "A checkpoint could not be saved"
 
 
@@ -34,16 +30,15 @@ class Fit:
         self._call = call
         self._saved = saved
         self._standing = standing
-        self._backend = backend
         self.model = call.model
         self.epochs = call.epochs
         self.first_epoch = self._epoch = call.initial_epoch
         self.is_done = self.must_replay = False
         self.draws = Draws(training.seeding)
         self._number = training.fits
-        self._place = _place()
         self._history_is_due = self._metrics_may_differ = self._is_extended = self._has_stopped = False
-        self._protected = self._check_protection()
+        self._verdict = Verdict(training, standing, backend, saved is not None)
+        self._protected = self._verdict.is_protected
         self._state = FitState(call, Outputs(training.workspace), training.seeding, training.turns.describe)
         self._state.review = self._tell_protection
         is_followed = backend == "tensorflow" and self._protected
@@ -231,34 +226,8 @@ class Fit:
             self._standing.lose(f"{COURSE_FAULT}.")
             self._tell_protection()
 
-    def _check_protection(self) -> bool:
-        training = self._training
-        if training.ledger.calls > MOST_FITS:
-            reason = (
-                f"The script has called fit {MOST_FITS} times. Later calls are not checkpointed, so an eviction "
-                "would repeat them. Train for many epochs in one call to avoid that."
-            )
-        elif training.has_later_checkpoints() and not self._saved:
-            reason = f"Fit call {self._number} left no checkpoint at its end, so it is trained again."
-        else:
-            return True
-        training.reporter.notice(reason)
-        training.reporter.protection(Protection(NONE, KERAS, reason, self._place))
-        return False
-
     def _tell_protection(self) -> list[str]:
-        reasons = [*self._standing.lost, *self._standing.doubts]
-        if self._course:
-            reasons += self._course.inexact()
-        elif self._backend != "tensorflow":
-            reasons.append(f"With Keras's {self._backend} backend, a resume does not restore the order of the data.")
-        if self._state.reach.unsaved:
-            reasons.append(f"A callback changes {_listed(self._state.reach.unsaved)}, which a resume cannot restore.")
-        reasons = list(dict.fromkeys(reasons))
-        if self._protected and not self._training.is_left_to_script:
-            level = INEXACT if reasons else EXACT
-            self._training.reporter.protection(Protection(level, KERAS, " ".join(reasons[:2]), self._place))
-        return reasons
+        return self._verdict.tell(self._course, self._state.reach.unsaved)
 
     def _lose(self, reason: str) -> None:
         self._standing.lose(reason)
@@ -346,7 +315,7 @@ class Fit:
             if self._course and self._then.get("course") and not self._correction:
                 self._course.restore(self._then["course"])
             if missed and not self._correction:
-                self._standing.doubt([f"The callbacks' changes to {_listed(missed)} could not be restored."])
+                self._standing.doubt([f"The callbacks' changes to {listed(missed)} could not be restored."])
             if is_again:
                 return
             self._epoch = saved.mark.epoch
@@ -360,16 +329,3 @@ class Fit:
         ledger = self._training.ledger
         place = (self._number, self._call.initial_epoch, self.epochs, self._epoch, ledger.position)
         return Mark(*place, finished, ledger.turn, stopped, step)
-
-
-def _place() -> str:
-    frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        (__name__.partition(".")[0], *KERAS_PACKAGES)
-    ):
-        frame = frame.f_back
-    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names[:3])

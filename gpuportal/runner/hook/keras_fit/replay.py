@@ -102,7 +102,7 @@ class Replay:
         to_read = self._to_read(tally.epoch, phase)
         # Past the last batch too, where a generator may have more to do.
         wants_read = tally.run < to_read or to_read == done
-        if phase not in self._shapes and (phase == TRAIN or wants_read):
+        if phase not in self._shapes and (phase == TRAIN or wants_read or self.then["kernels"]):
             self._shapes[phase] = []
             self._run_first(phase, iterator)
         elif wants_read and self._may_read():
