@@ -154,7 +154,9 @@ class Scope:
         place = self._reader.place
         plan = (CorrectedPlan if corrected else Plan)(first, saved, self._entry, Move(facts["place"], place))
         plan.work_out()
-        randomness.write(facts["random"])  # workers that start now must not repeat the draws of the first epoch
+        # Workers that start now must not repeat the draws of the first epoch. TensorFlow's seeds wait until the end:
+        # a layer that is built with one would advance the cached kernel that training is about to use.
+        randomness.write({name: state for name, state in facts["random"].items() if name == "torch"})
         rebuild = Rebuild(plan, self._reader)
         rebuild.run()
         Verification(rebuild).run(self._roots)

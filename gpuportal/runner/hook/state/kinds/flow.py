@@ -26,7 +26,7 @@ _NOT_STATE = {"built", "input_spec", "history", "inputs", "outputs", "input_name
 _NOT_STATE |= {"compiled_loss", "compiled_metrics", "stop_training", "stop_evaluating", "stop_predicting"}
 _NOT_STATE |= {"call_signature_parameters"}
 _PRIVATE_STATE = {"_trainable", "_learning_rate", "_hyper", "_iterations", "_save_counter", "_state_var", "_optimizer"}
-_PRIVATE_STATE |= {"_random_generator", "_generator", "_value"}
+_PRIVATE_STATE |= {"_random_generator", "_generator", "_value", "_built"}
 
 
 def _tf() -> Any:
@@ -165,6 +165,10 @@ class Layer(Tracked):
             if "_trainable_variables" not in own or name == "_metrics":
                 node.attrs.update({f"<{name} {position}>": item for position, item in enumerate(tracked)})
         shapes = own.get("_build_shapes_dict") or own.get("_build_input_shape")
+        # A layer that has its weights but counts as unbuilt would replace them at its next call.
+        makes_weights = not hasattr(getattr(type(value), "build", None), "_is_default")
+        has_weights = any("trainable_" in name for name in node.attrs if name.startswith("<"))
+        node.meta = bool(own.get("built")) and makes_weights and has_weights
         node.recipe = {"built": bool(own.get("built")), "shapes": _plain_shapes(shapes)}
         return node
 
@@ -194,7 +198,7 @@ class Layer(Tracked):
             elif not hasattr(value.build, "_is_default") and shapes is not None:
                 with _tf().name_scope(value.name):
                     value.build(_as_tensor_shapes(shapes))
-                value.built = True
+                value.built, dict_of(value)["_build_input_shape"] = True, _as_tensor_shapes(shapes)
         return True
 
 
