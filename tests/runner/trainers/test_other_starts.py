@@ -48,10 +48,11 @@ def test_another_framework_cannot_take_over_the_checkpoint(make_job):
 
 def test_logs_and_best_files_follow_folders_that_are_named_anew(make_job, tmp_path):
     job = job_of(make_job, "small.py")
-    first = warn(job, "1.9", **given(folder=str(tmp_path / "a"), version=11, workers=1))
+    alike = {"workers": 1, "best": {"monitor": "loss", "mode": "max"}}
+    first = warn(job, "1.9", **given(folder=str(tmp_path / "a"), version=11, **alike))
     shutil.rmtree(tmp_path / "a")
 
-    last = job.run(**given(folder=str(tmp_path / "b"), version=12, workers=1), GPUPORTAL_REPLAY_SECONDS="0")
+    last = job.run(**given(folder=str(tmp_path / "b"), version=12, **alike), GPUPORTAL_REPLAY_SECONDS="0")
 
     assert resumed(last) == [(1, 10)], first.story
     assert results(last.log) == ["RESULT steps 36 36 [0.0625]", "RESULT best epoch=0-step=12.ckpt True"]

@@ -40,7 +40,7 @@ pl.seed_everything(1)
 model, folder = Model(), given.get("folder")
 trainer = pl.Trainer(
     max_epochs=given.get("epochs", 3),
-    callbacks=[pl.callbacks.ModelCheckpoint(folder, save_last=True, monitor="loss", mode="max")] if folder else [],
+    callbacks=[pl.callbacks.ModelCheckpoint(folder, save_last=True, **given.get("best", {}))] if folder else [],
     enable_checkpointing=bool(folder),
     logger=pl.loggers.TensorBoardLogger("board", version=given.get("version")),
     enable_progress_bar=False,
