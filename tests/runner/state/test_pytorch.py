@@ -43,9 +43,9 @@ def test_a_gradient_through_an_earlier_epoch_stops_the_resumed_run(reports):
     assert "from before the checkpoint" in reports["mismatch_graph_across_epochs"]["resume"]["mismatch"]
 
 
-def test_workers_that_keep_their_random_state_are_declared(reports):
+def test_workers_that_keep_a_count_of_their_own_are_declared(reports):
     (reason,) = reports["inexact_persistent_workers"]["save"]["inexact"]
-    assert "persistent workers of `loader`" in reason
+    assert "persistent workers of `loader` have their own `dataset.served`" in reason
 
 
 def test_an_open_iterator_with_workers_is_an_obstacle(reports):

@@ -109,11 +109,11 @@ class LoopState:
         training.seeding.restore_draws(place["draws"])
         for note in self.scope.restore(self._own_folder(saved.folder), corrected):
             training.reporter.notice(note)
-        self.inexact = list(dict.fromkeys([*place["inexact"], *self.inexact]))
+        self.inexact = list(dict.fromkeys([*place["inexact"], *self.inexact, *self.scope.strayed]))
         self.ending = Ending(**fields["ending"])
 
     def tell_protection(self, reasons: list[str]) -> None:
-        reasons = [*self.inexact, *reasons, *(self.hidden.inexact() if self.hidden else ())]
+        reasons = list(dict.fromkeys([*self.inexact, *reasons, *(self.hidden.inexact() if self.hidden else ())]))
         text = f"After a resume, the data order or the random draws differ: {_listed(reasons)}." if reasons else ""
         self._training.reporter.protection(Protection(INEXACT if reasons else EXACT, self._method, text, self._place()))
 

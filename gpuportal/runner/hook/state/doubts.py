@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import sys
 import types
-from typing import Any
+from typing import Any, Collection
 
 from . import randomness
 from .kinds import loaders
@@ -19,10 +19,11 @@ class Doubts:
         self._entry, self._reader = entry, reader
         self._drawing: dict[int, bool] = {}
 
-    def find(self, walk: Walk) -> list[str]:
+    def find(self, walk: Walk, answered: Collection[int]) -> list[str]:
+        """`answered` are the loaders whose workers have told their random state."""
         reasons = []
         for number, node in walk.nodes.items():
-            if node.kind == "Loader" and node.meta and self._workers_draw(number, walk):
+            if node.kind == "Loader" and node.meta and number not in answered and self._workers_draw(number, walk):
                 reasons.append(f"the persistent workers of `{walk.path(number)}` draw random numbers of their own")
             elif node.kind == "Wrapper" and inherits(type(walk.objects[number]), "tensorflow", "Function"):
                 reasons += [

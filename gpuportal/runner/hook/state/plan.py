@@ -151,7 +151,7 @@ class Plan(Graph):
             is_new_better = new is not ABSENT and not same(saved, new)
             return new if is_new_better and self.move.prefers_new(name, saved, new) else saved
         node = self.saved.nodes[saved]
-        if is_handle(node):
+        if is_handle(node) or (node.kind == "Bar" and saved not in self.pairs):
             return self.live(new)
         if saved not in self.pairs and new is ABSENT:
             return ABSENT  # such as the leftovers of a download that this process did not need

@@ -23,6 +23,7 @@ from .rebuild import Rebuild
 from .snapshot import Snapshot
 from .verify import Verification
 from .walk import Reader, Walk
+from .workers import Workers
 
 MOST_OBSTACLES = 5
 MOST_NAMES = 12
@@ -51,6 +52,8 @@ class Scope:
             self._entry = Walk(roots, reader)
         self._mentioned = {*names_in(frame.f_code), *names_in_functions(self._entry, reader), *self._library_names()}
         self._doubts = Doubts(self._entry, reader)
+        self._workers = Workers(self._entry, reader.place)
+        self.strayed: list[str] = []  # why the restore has left the path of an uninterrupted run
         reader.forget()
 
     @classmethod
@@ -101,12 +104,14 @@ class Scope:
                 phrases = dict.fromkeys(f"`{walk.path(number)}` {why}" for number, why in obstacles.items())
                 raise Unrestorable([*self._refusals, *phrases][:MOST_OBSTACLES], self._suggest(walk))
             switches = randomness.read_switches()
+            workers, doubts = self._workers.read(walk)
             facts = {
+                "workers": workers,
                 "random": randomness.read(),
                 "switches": {name: value for name, value in switches.items() if self._switches.get(name) != value},
                 "place": self._reader.place.record(self._mentioned),
                 "python": sys.version_info[:2],
-                "inexact": self._doubts.find(walk),
+                "inexact": [*doubts, *self._doubts.find(walk, workers)],
             }
             graph = Graph()
             graph.nodes, graph.parents = walk.nodes, walk.parents
@@ -160,6 +165,8 @@ class Scope:
         rebuild = Rebuild(plan, self._reader)
         rebuild.run()
         Verification(rebuild).run(self._roots)
+        doubts = self._workers.write(facts.get("workers", {}), rebuild)
+        self.strayed = [] if corrected else [*facts["inexact"], *doubts]
         randomness.write_switches(facts["switches"])
         wanted, present = randomness.write(facts["random"]), randomness.read()
         for name in wanted:

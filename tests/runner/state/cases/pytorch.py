@@ -328,9 +328,42 @@ def case_exact_named():
     return model, best
 
 
+JITTER = np.random.default_rng(5)
+
+
+class Augmented(Noisy):
+    def __init__(self):
+        self.own, self.late = torch.Generator(), None
+
+    def __getitem__(self, index):
+        seed = torch.utils.data.get_worker_info().seed
+        self.late = self.late or np.random.RandomState(seed % 1000)
+        shift = JITTER.random() + np.random.rand() + random.random() + self.late.rand() + seed % 7
+        return torch.randn(4) + torch.rand(4, generator=self.own) * shift, torch.ones(1)
+
+
+class Counting(Noisy):
+    served = 0
+
+    def __getitem__(self, index):
+        self.served += 1
+        return torch.ones(4) * self.served, torch.ones(1)
+
+
+def case_exact_persistent_workers():
+    model, optimizer, _ = setup()
+    JITTER.bit_generator.state = np.random.PCG64(5).state
+    late, early = (DataLoader(Augmented(), 4, True, num_workers=n, persistent_workers=True) for n in (2, 1))
+    next(iter(early))
+    for _ in epochs(4):
+        train(model, optimizer, late)
+        train(model, optimizer, itertools.islice(early, 1))
+    return model
+
+
 def case_inexact_persistent_workers():
     model, optimizer, _ = setup()
-    loader = DataLoader(Noisy(), 8, num_workers=1, persistent_workers=True)
+    loader = DataLoader(Counting(), 8, num_workers=1, persistent_workers=True)
     for _ in epochs(3):
         train(model, optimizer, loader)
 

@@ -148,6 +148,8 @@ def _choose(cls: type, place: Place) -> type[Kind]:
     is_users = place.owns_module(cls.__module__)
     if issubclass(cls, io.IOBase) and not is_users:
         return handles.File
+    if inherits(cls, "tqdm", "tqdm") and not is_users:
+        return handles.Bar
     bases = [base for base in cls.__mro__ if base is cls or base.__module__ not in _MIXINS]
     if any(handles.is_handle_module(str(base.__module__)) and not place.owns_module(base.__module__) for base in bases):
         return objects.Partly if is_users else handles.Handle

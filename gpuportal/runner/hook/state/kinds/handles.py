@@ -105,6 +105,25 @@ class Handle(Kind):
         return None if how == "nothing" else Inert()
 
 
+class Bar(Kind):
+    """A tqdm bar from before the loop that the script moves by hand. Its count may be the script's only one."""
+
+    def refine(self, value: Any, reader: Reader) -> Kind:
+        own, key = dict_of(value), ("bar", id(value))
+        if reader.passing is reader.lasting and own.get("iterable") is None and "n" in own:
+            reader.lasting[key] = value
+        return self if key in reader.lasting else KINDS["Handle"]
+
+    def read(self, value: Any, reader: Reader) -> Node:
+        return Node({"n": value.n})
+
+    def make(self, node: Node, rebuild: Rebuild) -> Any:
+        raise Obstacle("was a progress bar when the loop began, and this time there is none")
+
+    def fill(self, value: Any, node: Node, rebuild: Rebuild) -> None:
+        value.n = value.last_print_n = value.initial = rebuild.attrs(node)["n"]
+
+
 class Wrapper(Kind):
     """A compiled or cached function. The function inside may hold state in its closure."""
 
