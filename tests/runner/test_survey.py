@@ -179,3 +179,45 @@ def test_the_forecast(source, level, method):
 def test_the_forecast_of_a_shell_script_is_that_of_its_python(command):
     sources = {"run.sh": command.encode(), "src/a.py": textwrap.dedent(SHAPES["while"]).encode(), "b.py": b"print("}
     assert forecast("run.sh", sources).place == "src/a.py:2"
+
+
+OPEN_ITERATOR = """
+import torch
+net = Net()
+adam = torch.optim.Adam(net.parameters())
+loader = DataLoader(data, num_workers=2)
+batches = iter(loader)
+for step in range(args.steps):
+    try:
+        x = next(batches)
+    except StopIteration:
+        batches = iter(loader)
+        x = next(batches)
+    net(x).backward()
+"""
+GENERATOR = "def feed():\n while True:\n  yield 1\n  yield 2" + OPEN_ITERATOR.replace("iter(loader)", "feed()")
+QUEUE = OPEN_ITERATOR.replace("iter(loader)", "queue.Queue()").replace("next(batches)", "batches.get()")
+
+
+@pytest.mark.parametrize("source", [OPEN_ITERATOR, GENERATOR, QUEUE], ids=["iterator", "generator", "queue"])
+def test_what_the_first_epoch_would_refuse_is_forecast_with_the_way_out(source):
+    verdict = forecast("train.py", {"train.py": source.encode()})
+    assert (verdict.level, "`batches`" in verdict.reason) == ("none", True)
+    assert verdict.advice[1] == "for step in epochs(args.steps, net=net, adam=adam):"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        OPEN_ITERATOR.replace("=2", "=0"),
+        OPEN_ITERATOR.replace("=2", "=args.workers"),
+        OPEN_ITERATOR.replace("    try:", "    batches = iter(loader)\n    try:"),
+        OPEN_ITERATOR.replace("iter(loader)", "itertools.cycle(loader)"),
+        OPEN_ITERATOR.replace("x = next(batches)", "x = next(batches) if args.extra else 0"),
+        OPEN_ITERATOR + "for epoch in range(9): loss.backward()",
+        GENERATOR.replace("  yield 2", "  pass"),
+    ],
+    ids=range(7),
+)
+def test_what_may_yet_be_saved_raises_no_alarm(source):
+    assert forecast("train.py", {"train.py": source.encode()}).level == "exact"

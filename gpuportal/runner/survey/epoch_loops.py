@@ -23,6 +23,7 @@ TRACERS = ("function", "jit", "njit", "script", "compile")
 ARRAY_PACKAGES = ("torch", "tensorflow", "keras", "jax", "numpy")
 _OPTIMIZER = re.compile(r"(^|\.)(optim|optimizers)\.[A-Z]|(^|\.)(Adam\w*|SGD|RMSprop|Adagrad|Adadelta|LBFGS)$")
 _EPOCH = re.compile("epoch|episode", re.IGNORECASE)
+_TRAINING = re.compile("train|epoch|step|learn|getattr|(^|_)(fit|run|fn|func)($|_)", re.IGNORECASE)
 _METRIC = re.compile(r"(^|_)(loss|acc|accuracy|acc[15]|err|error|score|f1|auc|mae|mse|rmse|ppl|reward)($|_)", re.I)
 
 
@@ -59,6 +60,10 @@ class EpochLoops:
         if not training and by_name and self._program.uses_package(*ARRAY_PACKAGES):
             training = [loop for loop in self._files if isinstance(loop, ast.For) and _speaks_of_epochs(loop)]
             training = [loop for loop in training if self._is_counted(loop)]
+        elif by_name and not any(self._is_named(loop) or _speaks_of_epochs(loop) for loop in training):
+            # The steps may be behind a function that is passed in, looked up, or an object's `__call__`.
+            callers = [loop for loop in self._files if loop not in training and self._calls_for_training(loop)]
+            training = callers + training
         for loop in training:
             reached = set(self._program.reach(loop.body))
             self._inner[loop] = {other: None for other in training if other in reached and other is not loop}
@@ -75,6 +80,10 @@ class EpochLoops:
 
     def _trains(self, loop: Loop) -> bool:
         return any(isinstance(node, ast.Call) and _is_step(node) for node in self._program.reach(loop.body))
+
+    def _calls_for_training(self, loop: Loop) -> bool:
+        names = map(syntax.last_name, syntax.calls(loop.body))
+        return self._is_counted(loop) and _speaks_of_epochs(loop) and any(map(_TRAINING.search, names))
 
     def _is_named(self, loop: Loop) -> bool:
         return "gpuportal" in self._program.imports and any(

@@ -11,6 +11,7 @@ from ..protection import EXACT, INEXACT, NONE, UNKNOWN, Protection
 from . import syntax
 from .epoch_loops import EpochLoops, Loop, Site
 from .program import Program
+from .refusals import Refusals
 
 LIGHTNING_PACKAGES = ("lightning", "pytorch_lightning")
 TRAINER_PACKAGES = ("transformers", "trl", "sentence_transformers")
@@ -51,6 +52,9 @@ def _forecast(entry: str, sources: Mapping[str, bytes]) -> Protection:
     loops = EpochLoops(program).find(by_name=not method)
     if loops and not (method and all(_is_method(program, loop) for loop in loops)):
         verdicts = [_of_loop(program, loop, site) for loop, site in loops.items()]
+        refusals = [_refusal(program, loop, site) for loop, site in loops.items()]
+        if refusals[0] and all(refusals) and not method:  # of several loops, the arguments may choose any
+            return refusals[0]
         return next((verdict for verdict in verdicts if verdict.level != EXACT), verdicts[0])
     if method:
         return Protection(EXACT, method)
@@ -96,6 +100,16 @@ def _of_loop(program: Program, loop: Loop, site: Site) -> Protection:
                 return Protection(UNKNOWN, protection.LOOP, reason.replace(" runs ", " may run "), place)
             return Protection(NONE, protection.LOOP, reason, place)
     return Protection(EXACT, protection.NAMED if site.is_named else protection.LOOP, place=place)
+
+
+def _refusal(program: Program, loop: Loop, site: Site) -> Protection | None:
+    refusals = Refusals(program, loop)
+    obstacle = "" if site.is_named else refusals.obstacle()
+    if not obstacle:
+        return None
+    reason = f"The loop depends on state that cannot be saved: {obstacle}."
+    advice = protection.advice(refusals.trained_names(), site.variable, site.count)
+    return Protection(NONE, protection.LOOP, reason, f"{site.file}:{site.line}", advice)
 
 
 def _without_training(program: Program, is_shell: bool) -> Protection:
