@@ -51,6 +51,63 @@ EXITS = """
     print("RESULT", results, model)
     """
 
+UNWINDS = """
+    import contextlib
+    @contextlib.contextmanager
+    def muted():
+        model.steps += 1000
+        yield
+        model.weight += 1
+
+    def leaves(how):
+        for i in range(3):
+            model.backward()
+            try:
+                with muted():
+                    if (i, how) == (1, "plainly"):
+                        return i, float(model.steps)
+                    if (i, how) == (1, "drawing"):
+                        return random.random()
+                    if (i, how) == (1, "raising"):
+                        raise StopIteration
+            finally:
+                model.weight *= 2
+
+    results = [leaves("plainly"), leaves("drawing")]
+    with contextlib.suppress(StopIteration):
+        leaves("raising")
+    for n in range(4):
+        print("epoch", n)
+        model.backward()
+    print("RESULT", results, model)
+    """
+
+INDIRECT = """
+    class Trainer:
+        def __call__(self):
+            for batch in [1, 2]:
+                model.backward(batch)
+
+    def fit(train_fn):
+        for epoch in range(5):
+            print("epoch", epoch)
+            train_fn()
+
+    fit(Trainer())
+    print("RESULT", model)
+    """
+
+BAR = """
+    from tqdm import tqdm
+    with tqdm(total=6, file=open(os.devnull, "w")) as bar:
+        while bar.n < 6:
+            print("epoch", bar.n)
+            inner = tqdm(total=1, disable=True)
+            model.backward()
+            bar.update()
+    print("RESULT", model, bool(inner is bar))
+    """
+
 WHILE = """
     def main():
         step = 0
@@ -89,8 +146,17 @@ NAMED = """
 
 @pytest.mark.parametrize(
     ("script", "times", "position"),
-    [(FOR, 4, 3), (EXITS, 3, 10), (WHILE, 4, 3), (ONE_PASS, 4, 3), (NAMED, 5, 4)],
-    ids=["for", "exits", "while", "one pass", "named"],
+    [
+        (FOR, 4, 3),
+        (EXITS, 3, 10),
+        (WHILE, 4, 3),
+        (ONE_PASS, 4, 3),
+        (NAMED, 5, 4),
+        (UNWINDS, 3, 6),
+        (INDIRECT, 4, 3),
+        (BAR, 4, 3),
+    ],
+    ids=["for", "exits", "while", "one pass", "named", "unwinds", "indirect", "bar"],
 )
 def test_a_killed_loop_ends_as_under_plain_python(toy_job, script, times, position):
     job = toy_job(script)
@@ -201,7 +267,7 @@ def test_state_that_cannot_be_saved_is_declared_at_the_first_epoch_with_the_way_
     job = toy_job(
         """
         def endless():
-            while True: yield random.random()
+            while True: yield random.random(); yield 1
         feed, count = endless(), 4
         for i in range(count):
             print("epoch", i)

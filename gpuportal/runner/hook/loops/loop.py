@@ -48,6 +48,8 @@ class Loop:
         self._state = LoopState(training, site, frame, named, self._signals)
         self._progress = Progress(training, frame, site["metrics"])
         self._call = training.call
+        self.returning = 0  # the `return` by which it is being left
+        self.is_abandoned = False  # it is being left in a way that a later start could not repeat
         self._done = 0
         self._offered: int | None = None  # the last position that the saver was given
         self._has_started = self._in_pass = self._is_over = False
@@ -113,8 +115,8 @@ class Loop:
         self._release()
 
     def leave(self, by_error: bool) -> None:
-        if not by_error:
-            self.finish()
+        if not by_error and not self.is_abandoned:
+            self.finish(returned=self.returning)
         self._release()
 
     def _next(self, items: Items) -> Any:

@@ -74,6 +74,10 @@ class Passages:
             loop.run_out()
         elif verb == "return":
             loop.finish(returned=value)
+        elif verb == "returning":
+            loop.returning = value
+        elif verb == "abandon":
+            loop.is_abandoned = True
         elif verb == "returned":
             return loop.ending.returned
         elif verb == "else":

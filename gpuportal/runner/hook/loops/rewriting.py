@@ -7,6 +7,10 @@ with hook("enter", site):
     else:
         if hook("else"): ...
     if hook("returned") == 1: return best        # how a loop that an earlier start finished is left
+
+A `return` inside a `with` or before a `finally` leaves more to be done, so the state is saved only after that. A later
+start works out the value again, which is right only if that has no effects. If it may have, the loop does not count as
+finished, and a later start runs it again from the last checkpoint that it has.
 """
 
 from __future__ import annotations
@@ -23,6 +27,8 @@ if TYPE_CHECKING:
 # It adds no name to the module, and does nothing in a process without the hook, to which a function may be sent.
 _HOOK = f"__import__('sys').__dict__.get('{ATTRIBUTE}', lambda verb, site, value: value)"
 _SCOPES = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef, _ast.Lambda)
+_WITHOUT_EFFECTS = {"item", "float", "int", "len", "min", "max", "sum", "mean", "round", "cpu", "numpy", "detach"}
+_WITHOUT_EFFECTS |= {"tolist", "array", "dict", "state_dict", "deepcopy"}
 
 
 def compile_with_hooks(source: bytes, filename: str, sites: dict[int, dict[str, Any]]) -> CodeType:
@@ -48,10 +54,13 @@ def _followed(loop: Any, site: int, is_named: bool) -> Any:
     head = loop.iter if isinstance(loop, _ast.For) else loop.test
     wrapper = parse("with {hook}('enter', {site}, __import__('io').BytesIO()): pass", head)
     wrapper.body = [loop]
+    guards = [each for each in _nodes(loop) if isinstance(each, _ast.With) or getattr(each, "finalbody", None)]
+    guarded = {node for guard in guards for node in _nodes(guard)}
     for block in _blocks(loop, _SCOPES, only="body"):
         for node in [each for each in block if isinstance(each, _ast.Return)]:
             number = len(wrapper.body)
-            block.insert(block.index(node), parse(f"{{hook}}('return', {{site}}, {number})", node))
+            verb = "return" if node not in guarded else "abandon" if _may_have_effects(node) else "returning"
+            block.insert(block.index(node), parse(f"{{hook}}('{verb}', {{site}}, {number})", node))
             wrapper.body.append(parse(f"if {{hook}}('returned', {{site}}, 0) == {number}: pass", node))
             wrapper.body[-1].body = [node]
     if isinstance(loop, _ast.While):
@@ -75,6 +84,20 @@ def _blocks(node: Any, but: tuple[type, ...], only: str = "") -> list[list[Any]]
             found += [value] if isinstance(value[0], _ast.stmt) else []
             found += [block for child in value if not isinstance(child, but) for block in _blocks(child, but)]
     return found
+
+
+def _nodes(node: Any) -> list[Any]:
+    found = [node]
+    for each in found:
+        for field in each._fields:
+            value = getattr(each, field, None)
+            found += [child for child in (value if isinstance(value, list) else [value]) if isinstance(child, _ast.AST)]
+    return found
+
+
+def _may_have_effects(node: Any) -> bool:
+    called = [each.func for each in _nodes(node) if isinstance(each, _ast.Call)]
+    return any(getattr(each, "attr", getattr(each, "id", "")) not in _WITHOUT_EFFECTS for each in called)
 
 
 def _locate(node: Any, place: Any) -> None:
