@@ -12,6 +12,7 @@ from pathlib import Path
 from . import checkpoints, room
 from .checkpoints import Checkpoint
 from .context import Context
+from .protection import NONE, Protection
 from .pruning import Pruner
 from .stop import ROOM
 
@@ -42,7 +43,7 @@ class Uploader:
         self._changed = threading.Condition()
         self._is_awaited = False
         self._waits_for_room = True
-        self._is_slow = False
+        self._is_slow = self._is_chain_broken = False
         threading.Thread(target=self._work, daemon=True).start()
 
     def add(self, staged: Staged) -> None:
@@ -107,6 +108,12 @@ class Uploader:
         self._pruner.note(checkpoint)
         self.stored.append(checkpoint.name)
 
+    def _tell_broken_chain(self, missing: str) -> None:
+        if not self._is_chain_broken:
+            self._is_chain_broken = True
+            reason = f"Checkpoint {missing} could not be stored, and every later one of this start needs it."
+            self._context.journal.record("protection", **Protection(NONE, reason=reason).event_fields())
+
     def _upload(self, staged: Staged) -> Checkpoint:
         folder, began = self._context.folder, time.monotonic()
         if (staged.folder / checkpoints.MANIFEST).exists():  # by an earlier try
@@ -118,6 +125,7 @@ class Uploader:
         present = folder.names("checkpoints")
         missing = [name for name in staged.needs if name not in present and folder.durable]
         if missing:
+            self._tell_broken_chain(missing[0])
             raise ValueError(f"it needs checkpoint {missing[0]}, which is not there")
         incoming = f"incoming/{checkpoint.name}"
         try:

@@ -39,6 +39,14 @@ SHAPES = {
                 loss.backward()
         for seed in range(3): run()
         """,
+    "a search, and then the best": """
+        def train(n):
+            for i in range(n):  # here
+                for x in loader: loss.backward()
+        for trial in range(2):  # here
+            train(2)
+        train(50)
+        """,
     "phases and critics": """
         for i in range(9):  # here
             if i == 5: optimizer = torch.optim.SGD(model.parameters())

@@ -36,6 +36,8 @@ TRACKER_MODULES = ("wandb", "tensorboard.summary.writer.event_file_writer", "ten
 
 def install(exchange: str, seed: int) -> None:
     python = Python(exchange, seed)
+    if python.is_pool_worker:  # of a Python that hands the hook on to the scripts that it starts
+        return
     seeding = Seeding(python.own_seed())
 
     def process() -> Process:

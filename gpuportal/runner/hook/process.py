@@ -52,7 +52,7 @@ class Process:
             return True
         reason = "Training in another thread or process is neither followed nor checkpointed."
         self.reporter.notice(reason)
-        if self._training is None:
+        if not self.is_following:
             self.reporter.protection(Protection(NONE, reason=reason))
         return False
 

@@ -42,7 +42,26 @@ class Python:
     def own_seed(self) -> int:
         """Another after each Python that has trained, or a shell's loop would train the same model every time."""
         turns = sum(name.startswith("turn-") for name in _list(self.turns_folder))
-        return (self._seed + 0x9E3779B1 * turns + 0xC2B2AE35 * self.rank) % 2**32
+        return (self._seed + 0x9E3779B1 * turns + 0xC2B2AE35 * (self.rank or self._repetition(turns))) % 2**32
+
+    @property
+    def is_pool_worker(self) -> bool:
+        command = " ".join(self.words[1:])
+        return "-c from multiprocessing." in command or ".loky." in command
+
+    def _repetition(self, turns: int) -> int:
+        """How often this very command has run since then. One that draws samples or augments must not repeat them."""
+        command = int.from_bytes(os.fsencode("\0".join(self.words)), "little") % (2**61 - 1)
+        number = 0
+        while "LOCAL_RANK" not in os.environ:
+            try:
+                os.makedirs(f"{self.turns_folder}/ran-{turns}-{command}-{number}")
+                break
+            except FileExistsError:
+                number += 1
+            except OSError:
+                break
+        return number
 
     def inheritance(self) -> dict[str, str]:
         """The environment variables that give the hook to a Python which this one starts, such as another rank."""

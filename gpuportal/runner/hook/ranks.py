@@ -35,11 +35,11 @@ class Ranks:
             address = f"\0gpuportal-{hashlib.sha256(os.fsencode(group)).hexdigest()}"
             self._links = self._host(address) if self.leads else [self._visit(address)]
 
-    def meet(self, place: str) -> None:
+    def meet(self, place: str, resuming: bool) -> None:
         """Raise, and part for good, unless all ranks come to the same place. One may train by itself for a while."""
         try:
             for link in self._links:
-                link.wait_at_most(MEETING_SECONDS)
+                link.wait_at_most(PATIENCE_SECONDS if resuming else MEETING_SECONDS)
             places = self.gather(place)
             if not self.share(len(set(places)) == 1):
                 raise ConnectionError("the ranks are in different loops")

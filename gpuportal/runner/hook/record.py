@@ -45,6 +45,7 @@ class Saved:
         record = self.read()
         self.mark = Mark(**record["mark"])
         self.code: str = record.get("code", "")
+        self.route: dict[str, Any] = record.get("route", {})
         self.maker: dict[str, Any] = record.get("maker", {})
 
     def read(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator, NoReturn
 
 from ..exchange import Exchange
-from ..protection import NONE, Protection
+from ..protection import EXACT, NONE, Protection
 
 
 class Reporter:
@@ -17,6 +17,7 @@ class Reporter:
         self._exchange = exchange
         self._noticed: set[str] = set()
         self._protection: Protection | None = None
+        self._doubt: Protection | None = None
         self._is_suspended = False
         self.is_quiet = False  # of several ranks, the first speaks for all
 
@@ -27,6 +28,10 @@ class Reporter:
     @property
     def has_verdict(self) -> bool:
         return self._protection is not None
+
+    @property
+    def is_unprotected(self) -> bool:
+        return self._protection is not None and self._protection.level == NONE
 
     def send(self, event: str, **fields: Any) -> None:
         if not self.is_quiet or event == "error":
@@ -54,9 +59,15 @@ class Reporter:
                 marker.touch()
 
     def protection(self, verdict: Protection, any_rank: bool = False) -> None:
+        verdict = self._doubt if self._doubt and verdict.level == EXACT else verdict
         if verdict != self._protection and (any_rank or not self.is_quiet):
             self._protection = verdict
             self._send("protection", verdict.event_fields())
+
+    def lasting_doubt(self, verdict: Protection) -> None:
+        """The run has left the path of an uninterrupted one, which no later call can undo."""
+        self._doubt = verdict
+        self.protection(verdict)
 
     def suspend_protection(self, reason: str) -> None:
         """The verdict on the script stands, but does not count while saving fails."""

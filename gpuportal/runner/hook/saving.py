@@ -47,7 +47,7 @@ class Saver:
         self._saved_position = ledger.position
         self._began = self._tried_at = self._saved_at = self._epoch_ended = time.monotonic()
         self._cpu_spent = self._wall_spent = self._epoch_seconds = 0.0
-        self._saves = 0
+        self._saves = self._failures = 0
         self._behind = self._has_staged = False
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
@@ -153,6 +153,8 @@ class Saver:
         now = time.monotonic()
         is_stepping = mark.kind == LOOP and self._epoch_seconds < BRIEF_PASS_SECONDS
         spacing = min(LONGEST_SPACING_SECONDS, max(BRIEF_PASS_SECONDS, SPACING_SHARE * (now - self._began)))
+        if self._plan.restarts:  # each checkpoint costs the script's whole start
+            return is_stepping and now - self._saved_at < LONGEST_SPACING_SECONDS
         return is_stepping and self._saves >= EAGER_CHECKPOINTS and now - self._saved_at < spacing
 
     def _is_dear(self) -> bool:
@@ -199,10 +201,11 @@ class Saver:
         except Exception as error:
             shutil.rmtree(staged, ignore_errors=True)
             self._tell_fault("A checkpoint could not be saved", error)
-            if not (isinstance(error, Declined) or self._has_staged or self.restored):
-                self._reporter.suspend_protection(f"No checkpoint could be saved ({summary(error)}).")
+            self._failures += not isinstance(error, Declined)
+            if self._failures > bool(self._has_staged or self.restored):
+                self._reporter.suspend_protection(f"Checkpoints cannot be saved ({summary(error)}).")
             return
-        self._has_staged = True
+        self._has_staged, self._failures = True, 0
         self._reporter.restore_protection()
         self._saved_position, self._saved_at = mark.position, made
         if mark.finished:

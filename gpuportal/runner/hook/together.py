@@ -42,7 +42,7 @@ class Together(Saver):
     def wants_step(self) -> bool:
         with contextlib.suppress(OSError):
             return not self._is_broken and bool(self._ranks.share(super().wants_step()))
-        self._is_broken = True
+        self._break_up()
         return False
 
     def _all(self, method: Callable[[State, Mark], Any], state: State, mark: Mark) -> Any:
@@ -58,8 +58,13 @@ class Together(Saver):
             finally:
                 self._ranks.share(None)
         except ConnectionError:
-            self._is_broken = True
+            self._break_up()
             return None
+
+    def _break_up(self) -> None:
+        self._is_broken = True
+        if not self._exchange.warned.exists():  # an eviction ends the ranks one by one
+            self._reporter.suspend_protection("One of the ranks has left the training, so no more is saved.")
 
     def _obey(self, state: State, mark: Mark) -> None:
         for folder in iter(lambda: self._ranks.share(None), None):

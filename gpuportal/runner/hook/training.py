@@ -11,7 +11,7 @@ from typing import Any, Iterator
 from ..checkpoints import Checkpoint
 from ..exchange import Exchange, Plan
 from ..protection import INEXACT, OWN, Protection
-from . import record
+from . import record, route
 from .outputs import Workspace
 from .ranks import Ranks
 from .record import Mark, Saved
@@ -69,14 +69,14 @@ class Training:
         """Return where an earlier start got to in this call."""
         self.fits, self._loops = self.fits + 1, 0
         self.ledger.calls += 1
-        return self._saved.get(self.call)
+        return self._match()
 
     def next_call(self) -> Saved | None:
         return self._saved.get((self.ledger.turn, self.fits + 1, 0))
 
     def count_loop(self) -> Saved | None:
         self._loops += 1
-        return self._saved.get(self.call)
+        return self._match()
 
     @property
     def call(self) -> tuple[int, int, int]:
@@ -124,7 +124,7 @@ class Training:
         self.reporter.send("declined")
         reason = f"The script has resumed by itself ({evidence}), so the runner's checkpoint is not used."
         self.reporter.notice(reason)
-        self.reporter.protection(Protection(INEXACT, OWN, f"{reason} What it does not save itself begins afresh."))
+        self.reporter.lasting_doubt(Protection(INEXACT, OWN, f"{reason} What it does not save itself begins afresh."))
 
     def hand_on(self) -> None:
         if not self.ranks.leads:
@@ -150,6 +150,25 @@ class Training:
         while not warned.exists() and time.monotonic() < deadline:
             time.sleep(0.02)
         return bool(self.ranks.share(warned.exists()))
+
+    def _match(self) -> Saved | None:
+        """The checkpoint with this call's number, unless the script has come here by another way than to that."""
+        saved = self._saved.get(self.call)
+        with self.reporter.shielded("The script's place could not be read"):
+            # Ranks may take ways of their own.
+            self.turns.route = route.route(self.plan.working_folder) if self.ranks.count == 1 else {}
+        now = self.turns.route
+        if not saved or not now or saved.is_corrected(self.plan.code) or not route.differs(saved.route, now):
+            return saved
+        ahead = [each for call, each in self._saved.items() if call >= self.call and call[0] == self.ledger.turn]
+        for index, each in enumerate(ahead):
+            if each.route == now:
+                self.ledger.needs += [skipped.name for skipped in ahead[:index]]
+                self.fits, self._loops = each.mark.fit, each.mark.loop
+                return each
+        ways = [" from ".join(each["stops"][:3]) for each in (now, saved.route)]
+        self.leave_to_script(f"it now trains at {ways[0]}, in place of {ways[1]}")
+        return None
 
     def _announce(self, saved: Saved) -> None:
         self.reporter.send("resumed", **Checkpoint.read(saved.folder).event_fields())

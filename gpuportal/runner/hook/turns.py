@@ -53,6 +53,7 @@ class Turns:
         self._plan = plan
         self._python = python
         self.reporter = reporter
+        self.route: dict[str, Any] = {}  # to the call under way
         self._folder = Path(python.turns_folder)
         self.command = Command.of(python.words, plan.working_folder)
 
@@ -86,7 +87,8 @@ class Turns:
 
     def describe(self) -> dict[str, Any]:
         """What a checkpoint records, so that the next start can tell whose it is."""
-        return {"code": self._plan.code, "maker": {"command": asdict(self.command), "crowded": self.is_crowded()}}
+        maker = {"command": asdict(self.command), "crowded": self.is_crowded()}
+        return {"code": self._plan.code, "maker": maker, "route": self.route}
 
     def is_crowded(self) -> bool:
         return any(self._folder.glob("aside-*"))

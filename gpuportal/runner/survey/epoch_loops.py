@@ -68,7 +68,14 @@ class EpochLoops:
             reached = set(self._program.reach(loop.body))
             self._inner[loop] = {other: None for other in training if other in reached and other is not loop}
         chosen = [loop for outer in self._outermost(training) for loop in self._descend(outer, set())]
-        return {loop: self._site(loop) for loop in chosen}
+        return {loop: self._site(loop) for loop in (*chosen, *self._also_by_themselves(training, chosen))}
+
+    def _also_by_themselves(self, training: list[Loop], chosen: list[Loop]) -> list[Loop]:
+        """Such as the loop of a function that a search calls for each trial, and the script once more at its end."""
+        inside = set(self._program.reach(statement for loop in chosen for statement in loop.body))
+        outside = [call for call in self._program.all_calls() if call not in inside]
+        reached = set(self._program.reach(outside, but=(ast.For, ast.While)))
+        return [loop for loop in training if loop in reached and loop in inside and self._is_counted(loop)]
 
     def _can_be_followed(self, loop: Loop) -> bool:
         scope = self._program.scopes[loop]

@@ -69,7 +69,7 @@ class Loop:
         with process.guard(saved.name if saved else None):
             if saved or _is_worth_following(training, site):
                 training.ledger.calls += 1
-                training.ranks.meet(f"{site['file']}:{site['line']}")
+                training.ranks.meet(f"{site['file']}:{site['line']}", resuming=bool(saved))
                 return cls(process, training, site, frame, named, saved)
         return None
 
@@ -158,17 +158,14 @@ class Loop:
         self._progress.end(self._done)
 
     def _start(self) -> None:
-        is_own = False
         if self._saved:
             with restoring(self._saved.name, self._training.reporter):
-                is_own = not self._resume(self._saved)
+                self._resume(self._saved)
         with self._training.reporter.shielded("The loop could not be followed"):
             self._signals.watch()
-            if not is_own:
-                self._state.tell_protection([])
+            self._state.tell_protection([])
 
-    def _resume(self, saved: Saved) -> bool:
-        """Return False if the script has seen to that itself."""
+    def _resume(self, saved: Saved) -> None:
         training, state, mark = self._training, self._state, saved.mark
         place, corrected = state.place(saved), saved.is_corrected(training.plan.code)
         is_final = mark.finished and not (corrected and saved.read()["ending"]["ran_out"])
@@ -176,7 +173,7 @@ class Loop:
             evidence = state.items.moved(place["items"], corrected)
             if evidence:
                 training.leave_to_script(evidence)
-                return False
+                return
             doubt = state.items.skip(mark.epoch, place["items"], Budget())
             if doubt and not corrected:
                 state.inexact.append(doubt)
@@ -185,7 +182,6 @@ class Loop:
         training.note_restored(saved, ends_call=is_final)
         self._done, self._offered, self._is_over = mark.epoch, mark.position, is_final
         self._reopened = saved if mark.finished and not is_final else None
-        return True
 
     def _release(self) -> None:
         if self._began and os.getpid() == self._process.python.pid:

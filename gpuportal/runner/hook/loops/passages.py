@@ -37,7 +37,11 @@ class Passage:
 
     def begin(self, named: dict[str, Any] | None = None) -> Loop | None:
         if not self.has_begun:
+            # Loops inside one that is not followed are not counted, for it may be skipped in the next start.
+            is_inside = any(each.has_begun and not each.loop for each in list(self._passages.open.values()))
             self.has_begun = True
+            if is_inside:
+                return None
             try:
                 from .loop import Loop
 

@@ -115,7 +115,8 @@ class LoopState:
     def tell_protection(self, reasons: list[str]) -> None:
         reasons = list(dict.fromkeys([*self.inexact, *reasons, *(self.hidden.inexact() if self.hidden else ())]))
         text = f"After a resume, the data order or the random draws differ: {_listed(reasons)}." if reasons else ""
-        self._training.reporter.protection(Protection(INEXACT if reasons else EXACT, self._method, text, self._place()))
+        tell = self._training.reporter.lasting_doubt if self.inexact else self._training.reporter.protection
+        tell(Protection(INEXACT if reasons else EXACT, self._method, text, self._place()))
 
     def _snapshot(self) -> Snapshot:
         began = time.monotonic()

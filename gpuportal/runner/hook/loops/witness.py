@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,21 +12,21 @@ if TYPE_CHECKING:
     from ..process import Process
 
 STEPS = 20  # a script may try a few before its loop
+AFTERWARDS_SECONDS = 30.0  # after it, it may take gradients for a saliency map or an attack
 REASON = "PyTorch is training outside any epoch loop that the runner could find in the script."
 
 
 def watch_backward(autograd: Any, process: Callable[[], Process]) -> None:
     from ..wrapping import wrap
 
-    steps = 0
+    steps, first = 0, 0.0
 
     def count(original: Any, args: Any, kwargs: Any) -> Any:
-        nonlocal steps
-        steps += 1
-        is_followed = process().is_following
-        if (is_followed or steps == STEPS) and getattr(autograd.backward, "__wrapped__", None) is original:
-            autograd.backward = original
-        if not is_followed and steps == STEPS and not process().reporter.has_verdict:
+        nonlocal steps, first
+        steps = 0 if process().is_following else steps + 1
+        first = first if steps > 1 else time.monotonic()
+        patience = AFTERWARDS_SECONDS if process().reporter.has_verdict else 0
+        if steps >= STEPS and time.monotonic() - first >= patience and not process().reporter.is_unprotected:
             _tell(process())
         return original(*args, **kwargs)
 

@@ -87,7 +87,7 @@ class Call:
             self._is_protected = self._check_protection() and not self._is_done
             if self._training.ranks.count > 2:
                 self.doubt(MANY_RANKS)
-            if not _doubts:
+            if not _doubts and self._training.ledger.calls <= MOST_CALLS:
                 self._reporter.protection(Protection(EXACT, self._parts.kind, place=self._place))
             if self._is_protected:
                 self._sigterm.hold()
@@ -191,6 +191,7 @@ class Call:
                 f"Only the first {MOST_CALLS} training calls are checkpointed. An eviction would repeat later ones."
             )
             self._reporter.notice(reason)
+            self._reporter.protection(Protection(NONE, self._parts.kind, reason, self._place))
             return False
         return bool(self.saved) or not training.has_later_checkpoints()
 
@@ -208,7 +209,6 @@ class Call:
 def decline(process: Process, kind: str, what: str) -> None:
     """Say that a call trains unprotected."""
     reason = f"The runner cannot checkpoint {what}, so this training starts from the beginning after an eviction."
-    _doubts.append(reason)
     process.reporter.protection(Protection(NONE, kind, reason, place()))
     process.reporter.notice(reason)
 
