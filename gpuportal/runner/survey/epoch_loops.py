@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Union
 
 from . import liveness, syntax
-from .program import Program
+from .program import WRAPPERS, Program
 
 Loop = Union[ast.For, ast.While]
 
@@ -74,6 +74,7 @@ class EpochLoops:
         """Such as the loop of a function that a search calls for each trial, and the script once more at its end."""
         inside = set(self._program.reach(statement for loop in chosen for statement in loop.body))
         outside = [call for call in self._program.all_calls() if call not in inside]
+        outside = [call for call in outside if syntax.last_name(call) not in WRAPPERS]
         reached = set(self._program.reach(outside, but=(ast.For, ast.While)))
         return [loop for loop in training if loop in reached and loop in inside and self._is_counted(loop)]
 

@@ -13,7 +13,7 @@ from .syntax import FUNCTIONS, SCOPES
 
 MOST_MODULES = 300
 LARGEST_SOURCE_BYTES = 1 << 20
-_WRAPPERS = ("function", "partial", "compile", "jit")
+WRAPPERS = ("function", "partial", "compile", "jit")
 _NETWORK = re.compile(r"model|net|module|generator|discriminator|coder|critic|actor|^[gdm]$", re.IGNORECASE)
 
 
@@ -124,7 +124,7 @@ class Program:
         value = assignment.value
         if not isinstance(value, ast.Call):
             sources = [value] if isinstance(value, (ast.Name, ast.Attribute)) else []
-        elif syntax.last_name(value) in _WRAPPERS:
+        elif syntax.last_name(value) in WRAPPERS:
             sources = value.args[:1]  # type: ignore[assignment]
         else:
             makers = self._functions.get(syntax.last_name(value), [])

@@ -12,7 +12,7 @@ CACHES = """
     if not os.path.exists(f"{sys.argv[1]}/first"):
         train("first", 2)
         open(f"{sys.argv[1]}/first", "w").close()
-    for fold in range(2):
+    for fold in [0, 1]:
         if not os.path.exists(f"{sys.argv[1]}/{fold}"):
             train(f"fold{fold}", 3)
             open(f"{sys.argv[1]}/{fold}", "w").close()
