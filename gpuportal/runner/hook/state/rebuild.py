@@ -46,6 +46,10 @@ class Rebuild:
                         kind.fill(value, node, self)
         for action in self.afterwards:
             action()
+        for made in (self.objects[number] for number in self._made if number in self.objects):
+            # PyTorch makes a class of optimizers run its step hooks only as it first constructs one.
+            if hasattr(type(made), "_patch_step_function"):
+                made._patch_step_function()
         if isinstance(self.plan, CorrectedPlan):
             for number, target in self.plan.overlaps:
                 self._copy_overlap(self.plan.saved.nodes[number], target)
