@@ -37,6 +37,23 @@ for turn in range(6):
         best_loss = min(best_loss, learn(batch))
 print("ended with", best_loss, net[2].weight.tolist())
 """
+# Its epochs crawl until the file that its argument names exists.
+LONG_EPOCHS = """
+import os, sys, time, keras, numpy, tensorflow as tf
+keras.utils.set_random_seed(0)
+tf.config.threading.set_intra_op_parallelism_threads(1)
+x = numpy.random.normal(size=(1600, 4)).astype("float32")
+data = tf.data.Dataset.from_tensor_slices((x, x.sum(1))).shuffle(1600).batch(4)
+model = keras.Sequential([keras.layers.Dense(8), keras.layers.Dropout(0.2), keras.layers.Dense(1)])
+model.compile("adam", "mse")
+class Crawl(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs=None):
+        if batch and not os.path.exists(sys.argv[1]):
+            print("crawling", batch)
+            time.sleep(0.3)
+history = model.fit(data, epochs=2, verbose=0, callbacks=[Crawl()])
+print("ended with", history.history, model.get_weights()[0].tolist())
+"""
 NO_LOOP = "print(list(map(learn, list(loader) * 50))[-1])"
 
 
@@ -104,3 +121,25 @@ def test_a_plain_pytorch_loop_resumes_and_training_without_a_loop_is_called_unpr
     expect(note).to_contain_text(re.compile(r"Unprotected\..*loop.*mapped\.py:\d+", re.DOTALL), **TRAINING)
     expect(note.locator("pre")).to_have_text(TWO_LINES)
     expect(timeline).to_contain_text("Unprotected (mapped.py")
+
+
+@pytest.mark.full
+def test_a_long_epoch_is_paused_moved_and_evicted_in_its_middle(api, page, portal):
+    page.goto(portal.command("link", "program").stdout.strip())
+    job = api.submit("practice-htcondor", LONG_EPOCHS, arguments="/practice/data/crawl-gate")
+    api.wait_for_output(job, "crawling", 3)
+    paused = api.pause(job)
+    assert (paused["checkpoint_epoch"], paused["checkpoint_step"] > 3) == (0, True)
+    page.goto(f"/jobs/{job}")
+    expect(page.get_by_role("link", name=f"epoch 1, batch {paused['checkpoint_step']}")).to_be_visible()
+
+    api.resume(job, cluster="practice-slurm")
+    api.wait_for_output(job, "crawling", paused["checkpoint_step"] + 3)
+    api.call("POST", f"jobs/{job}/interrupt")
+    api.wait(job, lambda job: job["checkpoint_step"] > paused["checkpoint_step"] and job["starts"] == 3)
+    (portal.data / "crawl-gate").touch()
+    assert api.wait(job, "succeeded")["protection"]["level"] == "exact"
+    plain = subprocess.check_output([sys.executable, "-c", LONG_EPOCHS, portal.data], text=True)
+    assert plain.splitlines()[-1] in api.log(job)
+    crawled = re.findall(r"crawling (\d+)", api.log(job))
+    assert len(crawled) == len(set(crawled))
