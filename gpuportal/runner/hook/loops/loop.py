@@ -145,7 +145,7 @@ class Loop:
                 training.saver.save_epoch(self._state, self._mark())
 
     def _begin_pass(self) -> None:
-        self._in_pass = True
+        self._in_pass, self.returning, self.is_abandoned = True, 0, False  # a `finally` can undo a `return`
         self._progress.begin(self._done + 1)
 
     def _end_pass(self) -> None:

@@ -73,6 +73,8 @@ class Handle(Kind):
             return "nothing", None  # Keras makes its own when it builds the layer, and its lists work without one
         if cls is Inert or self._is_harmless(value):
             return "inert", None
+        if cls.__name__ == "SummaryWriter" and cls.__module__.startswith(("torch.", "tensorboardX.")):
+            return "board", (cls.__module__, dict_of(value).get("log_dir") or value.logdir)
         return super().recipe(value, reader)
 
     def _is_harmless(self, value: Any) -> bool:
@@ -82,6 +84,12 @@ class Handle(Kind):
         if cls.__module__ == "_csv":
             files = [getattr(held, "__self__", None) for held in gc.get_referents(value)]
             return any(isinstance(file, io.IOBase) and file.closed for file in files)
+        if inherits(cls, ("numpy", "zipfile"), "NpzFile", "ZipFile"):
+            return value.zip is None if hasattr(value, "zip") else value.fp is None
+        if inherits(cls, "tarfile", "TarFile"):
+            return bool(value.closed)
+        if inherits(cls, "h5py", "HLObject"):
+            return not value  # true while its file is open
         if inherits(cls, "threading", "Thread"):
             return not value.is_alive()
         if inherits(cls, "concurrent", "Executor"):
@@ -90,6 +98,8 @@ class Handle(Kind):
             return dict_of(value).get("_state") not in (0, "RUN")
         symbolic = ("SymbolicTensor", "KerasTensor", "Tensor")
         finished = ("traceback", "frame", "CompletedProcess", "stat_result", "Match")
+        if inherits(cls, "wandb", "Image", "Histogram", "Audio", "Video"):
+            return True
         return cls.__name__ in finished or inherits(cls, ("tensorflow", "keras"), *symbolic)
 
     def make(self, node: Node, rebuild: Rebuild) -> Any:
@@ -98,6 +108,10 @@ class Handle(Kind):
             import logging
 
             return logging.getLogger(None if name == "root" else name)
+        if how == "board":
+            import importlib
+
+            return importlib.import_module(name[0]).SummaryWriter(rebuild.move.translate(name[1]))
         if how == "lock":
             import threading
 
