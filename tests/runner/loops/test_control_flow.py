@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.runner.keras_checks import correct, lines, told
+from tests.runner.loops.conftest import PREAMBLE
 
 FOR = """
     best = -1
@@ -226,6 +227,53 @@ def test_a_script_that_resumes_by_itself_is_not_resumed_twice(toy_job, tmp_path)
     second = job.run()
     assert (second.status, second.log) == (0, "epoch 3\nepoch 4\nepoch 5\nRESULT 6\n"), second.story
     told(second, "resumed by itself")
+
+
+def test_a_stage_that_the_script_leaves_out_does_not_finish_the_next(toy_job, tmp_path):
+    job = toy_job(
+        """
+        def train(name):
+            for e in range(3):
+                print(name, e)
+                model.backward()
+        if not os.path.exists(sys.argv[1]):
+            train("first")
+            open(sys.argv[1], "w").close()
+        train("second")
+        """,
+        arguments=[str(tmp_path / "pretrained")],
+    )
+    job.evict("second", checkpoint=3, number=signal.SIGKILL)
+    second = job.run()
+    assert (second.status, second.log) == (0, "second 0\nsecond 1\nsecond 2\n"), second.story
+    told(second, "resumed by itself")
+    assert second.events("protection")[-1]["method"] == "own"
+
+
+def test_a_loop_that_exits_85_goes_on_after_a_kill_between_two_exits(toy_job):
+    job = toy_job(
+        """
+        import pickle
+        first = 0
+        if os.path.exists("own"):
+            first, model, state = pickle.load(open("own", "rb"))
+            random.setstate(state)
+        for e in range(first, 9):
+            print(f"epoch {e}")
+            model.backward()
+            if e in (2, 5):
+                with open("own", "wb") as own: pickle.dump((e + 1, model, random.getstate()), own)
+                sys.exit(85)
+        print("RESULT", model)
+        """
+    )
+    expected = lines(toy_job(job.script.replace(PREAMBLE, "").replace("(2, 5)", "()")).run_plainly()[1], "RESULT")
+    first = job.start(hold_at=("epoch 4", 1))
+    first.wait_for_log("[held]")
+    first.stop()
+    second = job.run()
+    assert lines(second.log, "RESULT") == expected != [], second.story
+    assert lines(second.log, "epoch")[0] == "epoch 4"
 
 
 def test_what_a_scripts_own_handler_has_cut_short_is_not_saved(toy_job):

@@ -48,7 +48,8 @@ class Holdings:
         self.numbers: dict[str, str] = {}
         self.attributes: dict[str, dict[str, Any]] = {}
         self._modules = {*modules, "__main__", "__mp_main__"}
-        pending, seen = deque([("dataset", dataset), ("collate_fn", collate)]), {}
+        pending = deque([("dataset", dataset), ("collate_fn", collate)])
+        seen: dict[int, Any] = {}  # holds the objects, so that their ids stay theirs
         while pending and len(seen) < _MOST_OBJECTS:
             path, value = pending.popleft()
             if type(value) in (str, bytes, int, float, bool, type(None)) or id(value) in seen:
