@@ -107,3 +107,14 @@ def test_a_checkpoint_from_before_the_replay_resumes_and_is_not_called_exact(mak
     second = job.run()
     assert lines(second.log, "RESULT") == lines(job.run_plainly()[1], "RESULT") != []
     assert "older runner" in second.events("protection")[-1]["reason"]
+
+
+@pytest.mark.full
+def test_a_second_warning_in_the_same_epoch_saves_at_its_batch_too(make_job):
+    job = make_job(READS_SLOWLY, files=SHARED, checkpoint_epochs=100)
+    saved = []
+    for slow_from in (230, 300):
+        start = job.start(SLOW_FROM=str(slow_from))
+        start.wait_for_log(f"reading slowly {slow_from + 5}")
+        saved += places(start.stop_everything(), "checkpoint")
+    assert (1, 0) < saved[0] < saved[1] < (2, 0)

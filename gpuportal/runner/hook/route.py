@@ -31,7 +31,7 @@ def route(working_folder: str) -> dict[str, Any]:
 
 
 def differs(then: dict[str, Any], now: dict[str, Any]) -> bool:
-    return then.get("python") == now["python"] and then["stops"] != now["stops"]
+    return bool(then.get("python") == now["python"] and then["stops"] != now["stops"])
 
 
 def _counters(frame: FrameType) -> str:

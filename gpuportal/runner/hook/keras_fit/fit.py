@@ -36,7 +36,7 @@ class Fit:
         self.is_done = self.must_replay = False
         self.draws = Draws(training.seeding)
         self._number = training.fits
-        self._history_is_due = self._metrics_may_differ = self._is_extended = self._has_stopped = False
+        self._has_run = self._history_is_due = self._metrics_may_differ = self._is_extended = self._has_stopped = False
         self._verdict = Verdict(training, standing, backend, saved is not None)
         self._protected = self._verdict.is_protected
         self._state = FitState(call, Outputs(training.workspace), training.seeding, training.turns.describe)
@@ -138,7 +138,8 @@ class Fit:
     def end_batch(self, step: int, is_first: bool) -> None:
         """`step` goes on counting through the validation."""
         training, saver = self._training, self._training.saver
-        if is_first:
+        if is_first or not self._has_run:  # a resume in mid-epoch has replayed the first batch
+            self._has_run = True
             with training.reporter.shielded(COURSE_FAULT):
                 self._tell_protection()
                 saver.alarm.listen()
