@@ -9,7 +9,7 @@ from tests.people import Person
 from tests.stack.harness import Portal
 
 # scripts/test runs lanes side by side, since most slow tests wait. Each lane shares its clusters or its portal.
-OWN_LANES = ("runner", "stack")
+OWN_LANES = ("runner", "stack", "loops", "state", "trainers", "matrix")
 APART = ("test_soak.py", "test_postgresql.py")  # these share nothing, and go to whichever worker is free first
 
 
