@@ -41,3 +41,11 @@ def pack(folder: Path, files: workdir.Listing, still_open: set[str], target: Pat
 def is_settled(changed_ns: int, read_ns: int) -> bool:
     """Whether a change after the reading would get another time. Some file systems count whole seconds."""
     return read_ns - changed_ns > (50_000_000 if changed_ns % 1_000_000_000 else 2_000_000_000)
+
+
+def is_copy(copy: Path, original: Path) -> bool:
+    if not copy.exists():
+        return False
+    then, now = copy.stat(), original.stat()
+    unchanged = (then.st_size, then.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
+    return unchanged and is_settled(now.st_mtime_ns, then.st_ctime_ns)

@@ -13,7 +13,7 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator
 
-from ..packing import is_settled
+from ..packing import is_copy
 
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
@@ -29,7 +29,7 @@ def save(callbacks: list[Any], working_folder: Path, checkpoint: Path) -> dict[s
         if working_folder.resolve() in path.parents:
             saved[key] = str(path.relative_to(working_folder.resolve()))
         else:
-            if not _is_copy(checkpoint / key, path):
+            if not is_copy(checkpoint / key, path):
                 shutil.copy2(path, checkpoint / key)
             saved[key] = str(path)
     for stale in checkpoint.glob("callback-*"):  # a standby's folder is used again
@@ -52,14 +52,6 @@ def restore(
         if source.is_file() and source.resolve() != path and path not in untouchable:
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, path)
-
-
-def _is_copy(copy: Path, original: Path) -> bool:
-    if not copy.exists():
-        return False
-    then, now = copy.stat(), original.stat()
-    unchanged = (then.st_size, then.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
-    return unchanged and is_settled(now.st_mtime_ns, then.st_ctime_ns)
 
 
 def _templates(callbacks: list[Any]) -> Iterator[tuple[str, Path]]:

@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator
 from .correction import CorrectedPlan
 from .errors import Mismatch, Obstacle
 from .kinds.base import KINDS, Kind
-from .nodes import POOL, ROOT, Live, Node, Ref, same
+from .nodes import CLASS, POOL, ROOT, Live, Node, Ref, same
 from .plan import Plan, is_handle
 from .walk import Reader
 
@@ -36,6 +36,7 @@ class Rebuild:
                 self.devices[old.recipe[0]] = plan.here.nodes[other].recipe[0]
 
     def run(self) -> None:
+        self._hook_optimizers()
         self._prepare()
         for number in self._children_first():
             node, value = self.plan.nodes[number], self.value(Ref(number))
@@ -46,10 +47,6 @@ class Rebuild:
                         kind.fill(value, node, self)
         for action in self.afterwards:
             action()
-        for made in (self.objects[number] for number in self._made if number in self.objects):
-            # PyTorch makes a class of optimizers run its step hooks only as it first constructs one.
-            if hasattr(type(made), "_patch_step_function"):
-                made._patch_step_function()
         if isinstance(self.plan, CorrectedPlan):
             for number, target in self.plan.overlaps:
                 self._copy_overlap(self.plan.saved.nodes[number], target)
@@ -72,6 +69,14 @@ class Rebuild:
         """Have this object filled as that node, since its holder cannot be given another."""
         if type(ref) is Ref:
             self._found[ref] = value
+
+    def _hook_optimizers(self) -> None:
+        """PyTorch makes a class of optimizers run its step hooks as it first constructs one, which no restore does."""
+        for number, node in self.plan.nodes.items():
+            if number not in self._found and CLASS in node.attrs and "param_groups" in node.attrs:
+                cls = self.value(node.attrs[CLASS])
+                if hasattr(cls, "_patch_step_function"):
+                    object.__new__(cls)._patch_step_function()
 
     @contextlib.contextmanager
     def _blaming(self, number: int) -> Iterator[None]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import workdir
-from ..packing import is_settled
+from ..packing import is_copy
 
 PREFIX = "callback-"  # a standby keeps such files for the next
 
@@ -28,7 +28,7 @@ def save(
         if root not in path.parents or path in lost:
             copy = checkpoint / f"{PREFIX}{len(copies)}"
             copies[copy.name] = str(path)
-            if not _is_copy(copy, path):
+            if not is_copy(copy, path):
                 shutil.copy2(path, copy)
     for stale in checkpoint.glob(f"{PREFIX}*"):
         if stale.name not in copies:
@@ -96,11 +96,3 @@ class Moves:
 
 def is_outside(path: str, working_folder: str) -> bool:
     return Path(working_folder).resolve() not in Path(path).resolve().parents
-
-
-def _is_copy(copy: Path, original: Path) -> bool:
-    if not copy.exists():
-        return False
-    then, now = copy.stat(), original.stat()
-    unchanged = (then.st_size, then.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
-    return unchanged and is_settled(now.st_mtime_ns, then.st_ctime_ns)
