@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import workdir
+from .checkpoints import KERAS
 from .context import Context
 from .hook import alarm
 from .uploads import Staged, Uploader
@@ -100,7 +101,7 @@ class Relay:
 
     def _store(self, folder: Path, fields: dict[str, Any]) -> None:
         place = (fields["epoch"], fields["position"], fields["needs"])
-        self._uploader.add(Staged(folder, *place, fields["kind"], tuple(fields["holds"])))
+        self._uploader.add(Staged(folder, *place, fields.get("kind", KERAS), tuple(fields.get("holds", ()))))
 
     def _allow_for(self, standby: Path) -> None:
         """With a long interval, the standby may be the first thing that this start has to store."""

@@ -6,8 +6,8 @@ from tests.matrix.judge import DECLARED, IDENTICAL, examine
 pytestmark = pytest.mark.slow
 
 SEED = 1
-MAY_BE_DECLARED = {"torch_cycle", "torch_feeder_thread"}
-SAMPLE = ("torch_top_level", "keras_tf_data", "torch_feeder_thread")
+MAY_BE_DECLARED = {"torch_feeder_thread"}
+SAMPLE = ("torch_top_level", "keras_tf_data")
 
 
 @pytest.mark.timeout(900)
