@@ -63,7 +63,8 @@ class Relay:
                 self.unrestored = None
             elif event == "progress":
                 self.fit_ended = None
-                self.pace, self._progressed = fields["time"] - (self._progressed or fields["time"]), fields["time"]
+                moment = fields.get("time", 0.0)
+                self.pace, self._progressed = moment - (self._progressed or moment), moment
 
     def is_in_fit(self) -> bool:
         """Whether a fit that has saved an epoch still runs, or was killed."""

@@ -74,6 +74,7 @@ def check_exact(case):
     assert positions == list(range(1, len(positions) + 1)), case["name"]
 
 
+@pytest.mark.full
 def test_a_fit_resumes_at_its_batch(tmp_path):
     cases = run_cases(sys.executable, tmp_path, QUICK)
     for case in cases.values():

@@ -10,15 +10,15 @@ from tests.runner.keras_checks import lines, predictions
 pytestmark = pytest.mark.slow
 
 
-def case(script, number, text, position, last, *, times=1, full=True):
-    return pytest.param(script, number, text, times, position, last, id=script, marks=[pytest.mark.full] * full)
+def case(script, number, text, position, last, *, times=1):
+    return pytest.param(script, number, text, times, position, last, id=script, marks=pytest.mark.full)
 
 
 @pytest.mark.parametrize(
     ("script", "number", "text", "times", "position", "last"),
     [
         case("callbacks", SIGTERM, "Epoch 5/50", 4, 6),
-        case("fine_tuning", SIGKILL, "Epoch 6/8", 5, 8, full=False),
+        case("fine_tuning", SIGKILL, "Epoch 6/8", 5, 8),
         case("arrays", SIGTERM, "Epoch 4/6", 3, 6),
         case("tf_data", SIGKILL, "Epoch 5/6", 4, 6),
         case("generators", SIGTERM, "Epoch 4/6", 5, 8),

@@ -95,14 +95,14 @@ def test_a_wrapper_that_ends_a_fit_to_exit_85_is_told_what_that_means(make_job):
 
 @pytest.mark.parametrize(("restarts", "saved"), [(False, [3, 6]), (True, [2, 4, 6])])
 def test_a_checkpoint_that_restarts_the_script_does_not_wait_for_mid_epoch(tmp_path, monkeypatch, restarts, saved):
-    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now, thread_time=lambda: 0)
     monkeypatch.setattr(saving, "time", clock)
     exchange = Exchange(tmp_path / "exchange")
     exchange.create()
     plan = Plan(1, "", {}, None, checkpoint_minutes=25, resume=[], restarts=restarts)
     saver = saving.Saver(exchange, plan, Ledger(0, []), Reporter(exchange))
     monkeypatch.setattr(saver, "stand_by", lambda *_, **__: None)
-    state = types.SimpleNamespace(capture=lambda *_: types.SimpleNamespace(write=lambda: None))
+    state = types.SimpleNamespace(capture=lambda *_: types.SimpleNamespace(write=lambda: None, holds=[]))
     for epoch in range(1, 7):
         clock.now += 600
         saver.save_epoch(state, Mark(1, 0, 9, epoch, epoch, False))

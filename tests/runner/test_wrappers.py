@@ -59,7 +59,7 @@ def test_uploaded_programs_can_be_run_and_stay_inputs(make_job):
 
 def test_a_python_is_followed_though_the_wrapper_replaces_its_path(make_job):
     files = {"train.py": "import os, random; print(random.random(), os.environ.get('PYTHONPATH'))"}
-    wrapper = "unset PYTHONPATH\npython train.py\nexport PYTHONPATH=packages\npython train.py"
+    wrapper = "unset PYTHONPATH\npython train.py\nexport PYTHONPATH=packages\npython train.py again"
     draw, unset, seeded_alike, replaced = make_job(wrapper, files=files, **SHELL).run().log.split()
     assert (seeded_alike, unset, replaced) == (draw, "None", "packages")
 

@@ -86,7 +86,8 @@ def test_evictions_then_a_cancel_then_a_delete(api, portal, cluster):
     first = api.wait_for_output(job_id, "awake")
     for starts, hard in ((2, False), (3, True)):
         api.call("POST", f"jobs/{job_id}/interrupt", json={"hard": hard})
-        job = api.wait_for_output(job_id, "awake", times=starts)
+        api.wait_for_output(job_id, "awake", times=starts)
+        job = api.get(f"jobs/{job_id}").json()  # the wait read the job before its log
         assert (job["starts"], job["scheduler_id"]) == (starts, first["scheduler_id"])
     assert api.cancel(job_id)["starts"] == 3
     assert [event["kind"] for event in api.get(f"jobs/{job_id}/events").json()].count("eviction") == 2
