@@ -113,7 +113,8 @@ class Soak:
             found = records.read(self.rig)
             return found is not None and all(record.ended < math.inf for record in found)
 
-        until(drained, 30 if self.crowd.all_ended() else 0, 1)
+        # A shadow that has lost its starter sits out the job's lease, 40 s here, before a removed job leaves the queue.
+        until(drained, 90 if self.crowd.all_ended() else 0, 1)
         if found is None:
             self.errors.append("The schedulers' records could not be read.")
         for job in self.crowd.jobs:
