@@ -142,4 +142,4 @@ def test_a_long_epoch_is_paused_moved_and_evicted_in_its_middle(api, page, porta
     plain = subprocess.check_output([sys.executable, "-c", LONG_EPOCHS, portal.data], text=True)
     assert plain.splitlines()[-1] in api.log(job)
     crawled = re.findall(r"crawling (\d+)", api.log(job))
-    assert len(crawled) == len(set(crawled))
+    assert len(crawled) - len(set(crawled)) <= 2  # after each save, the script trains on until it is signalled
