@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import io
+import marshal
 import zipfile
 from importlib import metadata
 from pathlib import Path
 
 PACKAGE = "_gpuportal_runner"
+_UNCHECKED_HASH = (1).to_bytes(4, "little")  # the flags of PEP 552
 _MAIN = f"from {PACKAGE}.main import main\n\nmain()\n"
 
 
@@ -34,5 +37,12 @@ def _members() -> dict[str, bytes]:
 
     htchirp = {path.name: path for path in metadata.files("htchirp") or []}
     members[f"{PACKAGE}/htchirp.py"] = htchirp["htchirp.py"].read_binary()
-    members[f"{PACKAGE}/htchirp.LICENSE"] = htchirp["LICENSE"].read_binary()
-    return members
+    compiled = {f"{name}c": _bytecode(name, source) for name, source in members.items()}
+    return {**members, **compiled, f"{PACKAGE}/htchirp.LICENSE": htchirp["LICENSE"].read_binary()}
+
+
+def _bytecode(name: str, source: bytes) -> bytes:
+    """Python caches nothing that it compiles from a zip. One of another version passes this over for the source."""
+    # An absolute name, since the hook takes frames with relative ones for the script's.
+    code = compile(source, f"/gpuportal-runner.pyz/{name}", "exec", dont_inherit=True, optimize=0)
+    return importlib.util.MAGIC_NUMBER + _UNCHECKED_HASH + importlib.util.source_hash(source) + marshal.dumps(code)

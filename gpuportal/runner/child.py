@@ -52,6 +52,7 @@ class Child:
             )
         finally:
             os.close(writing_end)
+        self.pid = self._process.pid
         self.tail = b""  # the end of its output
         self._is_shell = spec.interpreter == "shell"
         self._orphan_codes: list[int] = []

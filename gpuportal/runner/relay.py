@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from . import workdir
-from .checkpoints import KERAS
 from .context import Context
 from .hook import alarm
 from .uploads import Staged, Uploader
@@ -25,6 +24,7 @@ class Relay:
         self.has_fit_checkpoint = bool(resume)
         self.has_model = False
         self.model_is_due = False  # a Python that has called fit has not run its exit handlers
+        self.left: dict[int, float] = {}  # by process: when it was known to have run them
         self.fit_ended: float | None = None  # when, unless another has begun to train since
         self.error: str | None = None
         self.last_notice = ""
@@ -55,6 +55,8 @@ class Relay:
                 self.unrestored = None
             elif event == "export":
                 self.has_model, self.model_is_due = True, fields["due"]
+                if "pid" in fields:
+                    self.left[fields["pid"]] = time.monotonic()
             elif not self._is_repetition(event, fields):
                 self._context.journal.record(event, **fields)
             if event == "notice":
@@ -63,7 +65,7 @@ class Relay:
                 self.unrestored = None
             elif event == "progress":
                 self.fit_ended = None
-                moment = fields.get("time", 0.0)
+                moment = fields["time"]
                 self.pace, self._progressed = moment - (self._progressed or moment), moment
 
     def is_in_fit(self) -> bool:
@@ -102,7 +104,7 @@ class Relay:
 
     def _store(self, folder: Path, fields: dict[str, Any]) -> None:
         place = (fields["epoch"], fields["position"], fields["needs"])
-        self._uploader.add(Staged(folder, *place, fields.get("kind", KERAS), tuple(fields.get("holds", ()))))
+        self._uploader.add(Staged(folder, *place, fields["kind"], tuple(fields["holds"])))
 
     def _allow_for(self, standby: Path) -> None:
         """With a long interval, the standby may be the first thing that this start has to store."""

@@ -138,7 +138,9 @@ class Training:
         self.ended = time.time()
         self._shortage.look()
         stop.minds_time = exit_code == CHECKPOINTED  # the margin is also the time in which to store a model
-        stop.wait_until(time.monotonic() + SETTLE_SECONDS.get(exit_code, USUAL_SETTLE_SECONDS))
+        # A framework takes a while to shut down, and a script that had come to its exit handlers had made up its mind.
+        ended = self.relay.left.get(script.pid, time.monotonic()) if exit_code == 0 else time.monotonic()
+        stop.wait_until(ended + SETTLE_SECONDS.get(exit_code, USUAL_SETTLE_SECONDS))
         if exit_code == KILLED and script.was_killed_from_outside():
             raise Interrupted
         if exit_code == CHECKPOINTED:

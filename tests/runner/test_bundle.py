@@ -19,7 +19,7 @@ print(len([compile(archive.read(name), name, "exec") for name in archive.namelis
 def test_the_bundle_is_reproducible_and_has_one_private_name():
     assert bundle.build() == bundle.build.__wrapped__()
     names = zipfile.ZipFile(io.BytesIO(bundle.build())).namelist()
-    assert {name.partition("/")[0] for name in names} == {"__main__.py", "_gpuportal_runner"}
+    assert {name.partition("/")[0] for name in names} == {"__main__.py", "__main__.pyc", "_gpuportal_runner"}
     assert "_gpuportal_runner/htchirp.LICENSE" in names
 
 

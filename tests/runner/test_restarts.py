@@ -5,7 +5,7 @@ import types
 import pytest
 
 from gpuportal.runner.exchange import Exchange, Plan
-from gpuportal.runner.hook import saving
+from gpuportal.runner.hook import pacing, saving
 from gpuportal.runner.hook.record import Mark
 from gpuportal.runner.hook.report import Reporter
 from gpuportal.runner.hook.turns import Ledger
@@ -17,13 +17,15 @@ FIT = """
     plan = json.loads((exchange / "plan.json").read_text())
 
     def send(event, **fields):
-        with (exchange / "events.jsonl").open("a") as events: print(json.dumps({"event": event, **fields}), file=events)
+        line = json.dumps({"event": event, "time": time.time(), **fields})
+        with (exchange / "events.jsonl").open("a") as events: print(line, file=events)
 
     def save(event, folder, epoch, finished=False):
         name = f"{epoch:06d}-{plan['start']:04d}" + (f"-{plan['round']:04d}" if plan["round"] else "")
         (exchange / folder / name).mkdir()
         (exchange / folder / name / "weights.npz").write_text(name)
-        send(event, name=name, epoch=epoch, position=epoch, needs=plan["base"], finished=finished)
+        place = {"name": name, "epoch": epoch, "position": epoch, "needs": plan["base"]}
+        send(event, **place, kind="keras", holds=[], finished=finished)
 
     send("export", due=True)
     send("notice", text="Said by every process.")
@@ -97,6 +99,7 @@ def test_a_wrapper_that_ends_a_fit_to_exit_85_is_told_what_that_means(make_job):
 def test_a_checkpoint_that_restarts_the_script_does_not_wait_for_mid_epoch(tmp_path, monkeypatch, restarts, saved):
     clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now, thread_time=lambda: 0)
     monkeypatch.setattr(saving, "time", clock)
+    monkeypatch.setattr(pacing, "time", clock)
     exchange = Exchange(tmp_path / "exchange")
     exchange.create()
     plan = Plan(1, "", {}, None, checkpoint_minutes=25, resume=[], restarts=restarts)

@@ -210,6 +210,7 @@ FIT = """
         (exchange / folder / name).mkdir()
         (exchange / folder / name / "weights.npz").write_text(name)
         fields = {"event": event, "name": name, "epoch": position, "position": position, "needs": plan["base"]}
+        fields.update(kind="keras", holds=[])
         with (exchange / "events.jsonl").open("a") as events: print(json.dumps(fields), file=events)
 
     if not plan["resume"]:

@@ -38,12 +38,12 @@ while (allowed := gate.read_text().strip() if gate.exists() else "") != "end":
         (folder / "weights").write_text(str(epoch))
         if is_due:
             print(f"epoch {epoch}")
-            send("staged", name=name, epoch=epoch, position=epoch, needs=[])
+            send("staged", name=name, epoch=epoch, position=epoch, needs=[], kind="keras", holds=[])
             # Without chirp the runner now ends this process, and an epoch that got in first would make the log vary.
             while folder.exists() or Path("../../outbox/starts").exists():
                 time.sleep(0.05)
         else:
-            send("standby", name=name, epoch=epoch, position=epoch, needs=[])
+            send("standby", name=name, epoch=epoch, position=epoch, needs=[], kind="keras", holds=[])
             print(f"epoch {epoch}")
     time.sleep(0.05)
 Path("trained").write_text(str(epoch))

@@ -33,6 +33,7 @@ class Process:
         self.python = python
         self.began_ns = time.time_ns()
         self.is_following = False  # whatever trains inside a followed call is part of that call
+        self.faults = 0  # that `guard` has caught
         self._training: Training | None = None
         self._has_joined = False
         self._export: Callable[[Process], None] | None = None
@@ -85,6 +86,7 @@ class Process:
         try:
             yield
         except Exception as error:
+            self.faults += 1
             self.reporter.fault("The training could not be followed", error)
             reason = f"The runner could not follow the training ({summary(error)})."
             self.reporter.protection(Protection(NONE, reason=reason))
@@ -107,4 +109,4 @@ class Process:
                 for earlier in self.exchange.export.iterdir():  # of another Python that the same shell script ran
                     remove_tree(earlier)
                 self._export(self)
-        self.reporter.send("export", due=False)
+        self.reporter.send("export", due=False, pid=os.getpid())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator, NoReturn
 
 from ..exchange import Exchange
-from ..protection import EXACT, NONE, Protection
+from ..protection import NONE, Protection
 
 
 class Reporter:
@@ -28,6 +28,10 @@ class Reporter:
     @property
     def has_verdict(self) -> bool:
         return self._protection is not None
+
+    @property
+    def has_lasting_doubt(self) -> bool:
+        return self._doubt is not None
 
     @property
     def is_unprotected(self) -> bool:
@@ -59,7 +63,7 @@ class Reporter:
                 marker.touch()
 
     def protection(self, verdict: Protection, any_rank: bool = False) -> None:
-        verdict = self._doubt if self._doubt and verdict.level == EXACT else verdict
+        verdict = self._doubt if self._doubt and verdict.level != NONE else verdict
         if verdict != self._protection and (any_rank or not self.is_quiet):
             self._protection = verdict
             self._send("protection", verdict.event_fields())

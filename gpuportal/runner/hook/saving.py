@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import shutil
 import threading
 import time
@@ -11,9 +10,9 @@ from typing import Any, Callable
 
 from .. import checkpoints
 from ..exchange import Exchange, Plan
-from ..protection import LOOP
 from .alarm import Alarm
 from .capturing import Declined, Pending, State
+from .pacing import Pacing
 from .record import Mark
 from .report import Reporter, summary
 from .standby import Standby, Standbys
@@ -22,13 +21,6 @@ from .turns import Ledger
 MOST_STAGED = 3
 ROOM_SECONDS = 5.0
 BACKGROUND_BYTES = 32_000_000  # a standby of this size is written beside the next epoch
-# Standbys may take this share of the time, or these allowances if that is more. Beyond it the alarm replaces them.
-SHARE = 0.01
-CPU_ALLOWANCE_SECONDS, WALL_ALLOWANCE_SECONDS = 0.75, 5.0
-# A loop may go over steps. Once it has had this many checkpoints, those of brief passes are spaced out.
-EAGER_CHECKPOINTS, BRIEF_PASS_SECONDS = 30, 1.0
-SPACING_SHARE, LONGEST_SPACING_SECONDS = 0.05, 60.0
-LONG_PASS_SECONDS = 5.0  # the alarm cannot wait for the end of such a pass
 STANDBY_FAULT = "The last epoch could not be kept, so an eviction's warning would not save it"
 
 
@@ -43,44 +35,34 @@ class Saver:
         self._reporter = reporter
         self._standbys = Standbys(exchange)
         self.alarm = Alarm(exchange, reporter)
-        self._interval = plan.checkpoint_minutes * 60 if plan.checkpoint_minutes else math.inf
-        self._saved_position = ledger.position
-        self._began = self._tried_at = self._saved_at = self._epoch_ended = time.monotonic()
-        self._cpu_spent = self._wall_spent = self._epoch_seconds = 0.0
-        self._saves = self._failures = 0
+        self.pacing = Pacing(plan, ledger.position)
+        self._failures = 0
         self._behind = self._has_staged = False
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
 
-    def count_from(self, position: int) -> None:
-        """Count the interval from a checkpoint that was just restored."""
-        self._saved_position = position
-        self._saved_at = self._epoch_ended = time.monotonic()
-
     def save_epoch(self, state: State, mark: Mark) -> None:
-        now, cpu = time.monotonic(), time.thread_time()
-        self._epoch_seconds, self._epoch_ended = now - self._epoch_ended, now
+        self.pacing.note_epoch()
         if self.alarm.is_raised():
             self._answer(state, mark)
-        elif self._is_due(mark):
+        elif self.pacing.is_due(mark):
             self.save(state, mark)
-        elif self._is_dear() and (mark.kind != LOOP or self._epoch_seconds < LONG_PASS_SECONDS):
-            self.alarm.listen()
+        elif self.pacing.affords_standby(mark):
+            with self.pacing.paying_for_standby():
+                self.stand_by(state, mark, timed=True)
         else:
-            self.stand_by(state, mark, timed=True)
-            self._wall_spent += time.monotonic() - now
-            self._cpu_spent += time.thread_time() - cpu
+            self.alarm.listen()
 
     def wants_step(self) -> bool:
         """Cheap enough to ask after every batch."""
-        return self.alarm.is_raised() or time.monotonic() - max(self._saved_at, self._tried_at) >= self._interval
+        return self.alarm.is_raised() or self.pacing.is_due_in_epoch()
 
     def save_step(self, state: State, mark: Mark) -> None:
         if self.alarm.is_raised():
             self._answer(state, mark)
         else:
             self.save(state, mark)
-            self._tried_at = time.monotonic()  # one that fails must not be tried again at every batch
+            self.pacing.note_step_attempt()
 
     def end_call(self) -> None:
         self.settle()
@@ -105,7 +87,7 @@ class Saver:
                 self._reporter.notice("Checkpoints are made faster than they can be stored, so some are skipped.")
                 return
         self._behind = False
-        self._saves += 1
+        self.pacing.note_attempt()
         if standby:
             self._promote(standby)
         else:
@@ -122,13 +104,12 @@ class Saver:
         in_background = not at_once and pending.size >= BACKGROUND_BYTES
         if not in_background and not self._complete(standby, pending):
             return None
-        timed = timed and self._interval < math.inf
+        timed = timed and self.pacing.is_timed
 
         def follow_up() -> None:
             if in_background and not self._complete(standby, pending):
                 return
-            seconds_left = self._saved_at + self._interval - time.monotonic()
-            if timed and not self._superseded.wait(seconds_left) and self._has_room():
+            if timed and not self._superseded.wait(self.pacing.seconds_left()) and self._has_room():
                 self._promote(standby)
 
         if in_background or timed:
@@ -142,26 +123,6 @@ class Saver:
             self._superseded.set()
             self._thread.join()
             self._thread = None
-
-    def _is_due(self, mark: Mark) -> bool:
-        epochs = math.inf if self._is_too_soon(mark) else self._plan.checkpoint_epochs or math.inf
-        # A restart in mid-epoch would waste that epoch, so such a checkpoint comes at the end of the one before.
-        seconds = time.monotonic() - self._saved_at + (self._epoch_seconds if self._plan.restarts else 0)
-        return mark.position - self._saved_position >= epochs or seconds >= self._interval
-
-    def _is_too_soon(self, mark: Mark) -> bool:
-        now = time.monotonic()
-        is_stepping = mark.kind == LOOP and self._epoch_seconds < BRIEF_PASS_SECONDS
-        spacing = min(LONGEST_SPACING_SECONDS, max(BRIEF_PASS_SECONDS, SPACING_SHARE * (now - self._began)))
-        if self._plan.restarts:  # each checkpoint costs the script's whole start
-            return is_stepping and now - self._saved_at < LONGEST_SPACING_SECONDS
-        return is_stepping and self._saves >= EAGER_CHECKPOINTS and now - self._saved_at < spacing
-
-    def _is_dear(self) -> bool:
-        share = SHARE * (time.monotonic() - self._began)
-        return self._cpu_spent > max(share, CPU_ALLOWANCE_SECONDS) or self._wall_spent > max(
-            share, WALL_ALLOWANCE_SECONDS
-        )
 
     def _fields(self, mark: Mark) -> dict[str, Any]:
         name = checkpoints.folder_name(mark.position, self._plan.start, self._plan.round, mark.step)
@@ -207,7 +168,7 @@ class Saver:
             return
         self._has_staged, self._failures = True, 0
         self._reporter.restore_protection()
-        self._saved_position, self._saved_at = mark.position, made
+        self.pacing.note_saved(mark.position, made)
         if mark.finished:
             self._ledger.needs.append(fields["name"])
 

@@ -22,6 +22,11 @@ from .together import Together
 from .turns import Ledger, Turns
 
 STOP_NEWS_SECONDS = 1.0
+MOST_CALLS = 1000  # each ends in a checkpoint, and some scripts call fit once for every batch
+TOO_MANY_CALLS = (
+    f"Only the first {MOST_CALLS} training calls or loops of a script are checkpointed, so an eviction would repeat "
+    "later ones. Train for many epochs in one to avoid that."
+)
 
 
 class Training:
@@ -48,7 +53,6 @@ class Training:
         )
         self.workspace = Workspace(plan, self.reporter)
         self.fits = self._loops = 0
-        self.is_left_to_script = False
         self._exchange = exchange
         self._saved = {} if ledger.outdated else {each.mark.call: each for each in saved}
         self._newest = saved[-1] if saved else None
@@ -82,6 +86,10 @@ class Training:
     def call(self) -> tuple[int, int, int]:
         return self.ledger.turn, self.fits, self._loops
 
+    @property
+    def has_too_many_calls(self) -> bool:
+        return self.ledger.calls > MOST_CALLS
+
     def header(self, mark: Mark) -> dict[str, Any]:
         """What state.json begins with, whatever the framework."""
         return {"format": record.FORMAT, "mark": asdict(mark), **self.turns.describe()}
@@ -97,7 +105,7 @@ class Training:
     def note_restored(self, saved: Saved, ends_call: bool) -> None:
         self._restored = saved
         self.ledger.position = saved.mark.position
-        self.saver.count_from(saved.mark.position)
+        self.saver.pacing.count_from(saved.mark.position)
         self.saver.restored = saved.name
         if ends_call:
             self.ledger.needs.append(saved.name)
@@ -105,22 +113,13 @@ class Training:
             self._announce(saved)
 
     def drop_later_checkpoints(self) -> None:
-        """Positions go on from the newest, or the next start would prefer it to those that replace it."""
-        assert self._newest and self._restored
-        self._saved = {}
-        self.ledger.outdated = True
-        self.ledger.position = self._newest.mark.position
-        self.saver.count_from(self.ledger.position)
+        assert self._restored
+        self._outdate_checkpoints()
         self._announce(self._restored)
 
     def leave_to_script(self, evidence: str) -> None:
         """The script has resumed by itself, from files that outlasted the start, and must not be resumed twice."""
-        assert self._newest
-        self._saved = {}
-        self.ledger.outdated = True
-        self.ledger.position = self._newest.mark.position
-        self.saver.count_from(self.ledger.position)
-        self.is_left_to_script = True
+        self._outdate_checkpoints()
         self.reporter.send("declined")
         reason = f"The script has resumed by itself ({evidence}), so the runner's checkpoint is not used."
         self.reporter.notice(reason)
@@ -150,6 +149,14 @@ class Training:
         while not warned.exists() and time.monotonic() < deadline:
             time.sleep(0.02)
         return bool(self.ranks.share(warned.exists()))
+
+    def _outdate_checkpoints(self) -> None:
+        """Positions go on from the newest, or the next start would prefer it to those that replace it."""
+        assert self._newest
+        self._saved = {}
+        self.ledger.outdated = True
+        self.ledger.position = self._newest.mark.position
+        self.saver.pacing.count_from(self.ledger.position)
 
     def _match(self) -> Saved | None:
         """The checkpoint with this call's number, unless the script has come here by another way than to that."""

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...protection import EXACT, INEXACT, KERAS, NONE, Protection
-from ..training import Training
+from ..training import TOO_MANY_CALLS, Training
 from .portable import KERAS_PACKAGES
 from .standing import Standing
 
 if TYPE_CHECKING:
     from .course import Course
-
-MOST_FITS = 1000  # each ends in a checkpoint, and some scripts call fit once for every batch
 
 
 class Verdict:
@@ -37,17 +35,14 @@ class Verdict:
         if unsaved:
             reasons.append(f"A callback changes {listed(unsaved)}, which a resume cannot restore.")
         reasons = list(dict.fromkeys(reasons))
-        if self.is_protected and not self._training.is_left_to_script:
+        if self.is_protected:
             level = INEXACT if reasons else EXACT
             self._training.reporter.protection(Protection(level, KERAS, " ".join(reasons[:2]), self._place))
         return reasons
 
     def _obstacle(self, has_checkpoint: bool) -> str:
-        if self._training.ledger.calls > MOST_FITS:
-            return (
-                f"The script has called fit {MOST_FITS} times. Later calls are not checkpointed, so an eviction "
-                "would repeat them. Train for many epochs in one call to avoid that."
-            )
+        if self._training.has_too_many_calls:
+            return TOO_MANY_CALLS
         if self._training.has_later_checkpoints() and not has_checkpoint:
             return f"Fit call {self._training.fits} left no checkpoint at its end, so it is trained again."
         return ""

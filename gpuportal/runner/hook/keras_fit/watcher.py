@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import time
 from typing import TYPE_CHECKING, Any
 
+from ..metrics import numbers
 from ..report import Reporter
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Watcher:
                 epochs=self._fit.epochs,
                 position=self._fit.count_epoch(epoch, logs),
                 seconds=time.monotonic() - self._began,
-                metrics=_numbers(logs),
+                metrics=numbers(logs),
             )
 
     def _report(self, logs: dict[str, Any]) -> None:
@@ -93,7 +93,7 @@ class Watcher:
             epochs=self._fit.epochs,
             step=int(self._batches),
             steps=int(self._steps) if self._steps else None,
-            metrics=_numbers(logs),
+            metrics=numbers(logs),
         )
 
 
@@ -119,16 +119,3 @@ class Scout:
     def on_train_end(self, logs: Any = None) -> None:
         if self._watcher:
             self._watcher.before_train_end(logs)
-
-
-def _numbers(logs: dict[str, Any]) -> dict[str, float | None]:
-    numbers = {}
-    for name, value in logs.items():
-        if isinstance(value, str) or len(getattr(value, "shape", ())):  # such as a score for each class
-            continue
-        try:
-            number = float(value)
-        except (TypeError, ValueError):
-            continue
-        numbers[str(name)] = number if math.isfinite(number) else None
-    return numbers

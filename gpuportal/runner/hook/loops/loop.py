@@ -14,7 +14,7 @@ from ...protection import NONE, Protection
 from ..budget import Budget
 from ..process import Process
 from ..record import Mark, Saved
-from ..training import Training, restoring
+from ..training import TOO_MANY_CALLS, Training, restoring
 from ..wrapping import hide_our_frames
 from .exporting import export_models
 from .items import Items
@@ -22,7 +22,6 @@ from .progress import Progress
 from .signals import Signals
 from .snapshot import Ending, LoopState
 
-MOST_CALLS = 1000  # each ends in a checkpoint
 # A loop that is entered often and is soon over, such as an attack on each test image, is only counted.
 OFTEN, BRIEF_SECONDS = 20, 1.0
 SAVE_FAULT = "A checkpoint could not be saved"
@@ -222,9 +221,9 @@ class _Iterator:
 
 def _is_worth_following(training: Training, site: dict[str, Any]) -> bool:
     """One that is not followed runs again after an eviction, to the same end."""
-    if training.ledger.calls > MOST_CALLS:
-        reason = f"The script has entered {MOST_CALLS} training loops. Later ones are not checkpointed."
-        training.reporter.protection(Protection(NONE, protection.LOOP, reason, f"{site['file']}:{site['line']}"))
+    if training.has_too_many_calls:
+        place = f"{site['file']}:{site['line']}"
+        training.reporter.protection(Protection(NONE, protection.LOOP, TOO_MANY_CALLS, place))
         return False
     is_brief = _brief_passages.get((site["file"], site["line"]), 0) >= OFTEN and training.ranks.count == 1
     return not is_brief and not training.has_later_checkpoints()

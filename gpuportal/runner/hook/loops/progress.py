@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 import time
 from types import FrameType
 from typing import Any
 
+from ..metrics import numbers
 from ..training import Training
 
 EVERY_EPOCH_UP_TO = 500
@@ -46,13 +45,10 @@ class Progress:
     def _read_metrics(self) -> dict[str, float | None]:
         """The loop's own variables with names such as `val_loss`."""
         variables = self._frame.f_locals if self._metrics else {}
-        numbers = {name: _number(variables.get(name)) for name in self._metrics}
-        return {name: each if math.isfinite(each) else None for name, each in numbers.items() if each is not None}
+        return numbers({name: variables[name] for name in self._metrics if _is_scalar(variables.get(name))})
 
 
-def _number(value: Any) -> float | None:
-    is_scalar = type(value).__module__.partition(".")[0] in ("numpy", "torch", "tensorflow")
-    if type(value) in (int, float) or (is_scalar and getattr(value, "shape", None) == ()):
-        with contextlib.suppress(Exception):
-            return float(value.item() if hasattr(value, "item") else value)
-    return None
+def _is_scalar(value: Any) -> bool:
+    """Asked first, since an object of the script's own might run its code when it is made a number."""
+    is_array = type(value).__module__.partition(".")[0] in ("numpy", "torch", "tensorflow")
+    return type(value) in (int, float) or (is_array and getattr(value, "shape", None) == ())

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import sys
 import time
 from typing import Any, Callable, Iterator
 
 from ...protection import EXACT, INEXACT, NONE, Protection
+from ..metrics import numbers
 from ..outputs import Outputs
 from ..process import Process
 from ..record import Mark
 from ..torch_export import export_modules
-from ..training import Training, restoring
+from ..training import TOO_MANY_CALLS, Training, restoring
 from . import places
 from .parts import Misfit, Parts
 from .sigterm import Sigterm
 from .snapshot import Snapshot
 
-MOST_CALLS = 1000  # each ends in a checkpoint
 PROGRESS_SECONDS = 1.0
 NAMES = {"lightning": "Lightning's fit", "trainer": "Trainer.train", "keras": "Keras's fit"}
 MANY_RANKS = (
     "With more than two ranks, the first step after a resume can add up the gradients in another order, which changes "
     "their last bits."
 )
-
-_doubts: list[str] = []  # one about any call holds for all that follow it
 
 
 class Call:
@@ -36,6 +33,7 @@ class Call:
         self._training = training
         self._reporter = training.reporter
         self._parts = parts
+        self._earlier_faults = process.faults
         self.saved = training.count_call()
         self._place = place()
         self._sigterm = Sigterm(process.exchange)
@@ -74,7 +72,6 @@ class Call:
         if self.saved and places.is_outside(path, self._training.plan.working_folder) and step > self.own()["step"]:
             self._training.leave_to_script(f"it loaded {path}")
             self.saved = None
-            _doubts.append(path)
 
     def begin(self, epoch: int, epochs: int | None) -> None:
         """Just before the first batch."""
@@ -87,7 +84,7 @@ class Call:
             self._is_protected = self._check_protection() and not self._is_done
             if self._training.ranks.count > 2:
                 self.doubt(MANY_RANKS)
-            if not _doubts and self._training.ledger.calls <= MOST_CALLS:
+            if not self._training.has_too_many_calls and self._process.faults == self._earlier_faults:
                 self._reporter.protection(Protection(EXACT, self._parts.kind, place=self._place))
             if self._is_protected:
                 self._sigterm.hold()
@@ -96,9 +93,8 @@ class Call:
         self._epoch_began = time.monotonic()
 
     def doubt(self, reason: str) -> None:
-        if not _doubts:
-            _doubts.append(reason)
-            self._reporter.protection(Protection(INEXACT, self._parts.kind, reason, self._place))
+        if not self._reporter.has_lasting_doubt:
+            self._reporter.lasting_doubt(Protection(INEXACT, self._parts.kind, reason, self._place))
 
     def begin_epoch(self, step: int, steps: int | None) -> None:
         self._epoch_began = time.monotonic()
@@ -186,12 +182,9 @@ class Call:
 
     def _check_protection(self) -> bool:
         training = self._training
-        if training.ledger.calls > MOST_CALLS:
-            reason = (
-                f"Only the first {MOST_CALLS} training calls are checkpointed. An eviction would repeat later ones."
-            )
-            self._reporter.notice(reason)
-            self._reporter.protection(Protection(NONE, self._parts.kind, reason, self._place))
+        if training.has_too_many_calls:
+            self._reporter.notice(TOO_MANY_CALLS)
+            self._reporter.protection(Protection(NONE, self._parts.kind, TOO_MANY_CALLS, self._place))
             return False
         return bool(self.saved) or not training.has_later_checkpoints()
 
@@ -219,13 +212,3 @@ def place() -> str:
     while frame and frame.f_globals.get("__name__") != "__main__":
         frame = frame.f_back
     return f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}" if frame else ""
-
-
-def numbers(metrics: Any) -> dict[str, float | None]:
-    found = {}
-    for name, value in metrics.items():
-        if not isinstance(value, str):
-            with contextlib.suppress(TypeError, ValueError, RuntimeError):
-                number = float(value.detach() if hasattr(value, "detach") else value)
-                found[str(name)] = number if math.isfinite(number) else None
-    return found
