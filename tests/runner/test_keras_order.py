@@ -29,6 +29,12 @@ EXACT = [
     "noise_in_the_step",
     "mirrored",
     "mixed_precision",
+    "sequence_with_a_shape",
+    "noise_in_the_validation",
+    "seeded_again",
+    "shuffled_and_repeated_at_once",
+    "callback_draws_beside_a_sequence",
+    "cached_validation",
 ]
 # What each says, and in which start it first does.
 INEXACT = {
@@ -38,6 +44,8 @@ INEXACT = {
     "uncountable_op": ("RandomGamma", 0),
     "callback_reads_the_data": ("A callback reads", 0),
     "callback_keeps_an_object": ("`Keeper#1.rates`", 0),
+    "callback_shares_a_generator": ("the same random generator", 1),
+    "callback_changes_the_input": ("changes `noise`", 0),
 }
 
 
@@ -89,6 +97,13 @@ def test_a_fit_resumes_at_its_batch(tmp_path):
 def test_every_kind_of_input_and_step_resumes_to_the_same_bits(python, tmp_path, names):
     for case in run_cases(python, tmp_path, names).values():
         check_exact(case)
+
+
+@pytest.mark.full
+def test_a_map_that_has_read_ahead_with_the_shared_seed_is_declared(tmp_path):
+    first, second = run_cases(sys.executable, tmp_path, ["shared_seed_in_a_map"])["shared_seed_in_a_map"]["starts"]
+    assert [of_kind("protection", events)[-1]["level"] for events in (first, second)] == ["exact", "inexact"]
+    assert "SeedGenerator" in of_kind("notice", second)[0]["text"]
 
 
 @pytest.mark.full

@@ -32,6 +32,7 @@ PHILOX, STRIDE = 1, 256
 FOREIGN_TRACERS = tuple(
     f"tensorflow.{name}." for name in ("lite", "python.data", "python.saved_model", "python.ops.parallel_for")
 )
+KERAS_TRAINER = "keras.src.backend.tensorflow.trainer"
 _PASSING = re.compile(r"0x\w+|\d{10,}|name='[^']*'")  # addresses and names, which differ in the next start
 _COUNTED = re.compile(r"gpuportal_draws_(\d+)")
 
@@ -65,6 +66,7 @@ class Kernels:
         self._sites: dict[int, _Site] = {}
         self._names: collections.Counter[str] = collections.Counter()
         self._expected: dict[str, Any] = {}
+        self._is_cleared = False  # since the counts in `_expected` were taken
         self._seen: weakref.WeakKeyDictionary[Any, list[_Site]] = weakref.WeakKeyDictionary()
         self._reasons: dict[str, None] = {}
         self._before = (seeds.strays, seeds.repeats)
@@ -72,6 +74,7 @@ class Kernels:
     def watch(self) -> None:
         self._before = (self._seeds.strays, self._seeds.repeats)
         _hooks().current = self
+        _hooks().watched.add(self)
 
     def release(self) -> None:
         self.ran.clear()
@@ -80,17 +83,25 @@ class Kernels:
 
     def describe(self) -> dict[str, Any]:
         used = {site.name: [*site.seeds, int(site.count.numpy())] for site in self._sites.values()}
-        return {**self._expected, **used}
+        return {**{name: self._saved(name) for name in self._expected}, **used}
 
     def expect(self, described: dict[str, Any]) -> None:
         """Before the functions are traced."""
-        self._expected = dict(described)
+        self._expected, self._is_cleared = dict(described), False
 
     def rewind(self) -> None:
         """Undo the draws of the steps that were run only to trace their functions."""
+        self._is_cleared = False
         for site in self._sites.values():
             if site.name in self._expected:
                 site.count.assign(self._expected[site.name][-1])
+
+    def note_clear(self) -> None:
+        self._is_cleared = True
+
+    def _saved(self, name: str) -> Any:
+        saved = self._expected.get(name)
+        return [*saved[:2], 0] if saved and self._is_cleared and _is_scripts(saved) else saved
 
     def counters(self) -> list[Any]:
         return [site.count for site in self._sites.values()]
@@ -113,10 +124,10 @@ class Kernels:
         tf, graph = sys.modules["tensorflow"], _function_graph()
         signature = _PASSING.sub("", repr(getattr(graph, "structured_input_signature", None)))
         own = _hooks().graphs.setdefault(graph, [])
-        name = f"{graph.name}/{len(own)}/{kind}@{zlib.crc32(signature.encode()):x}"
+        name = f"{_phase()}{graph.name}/{len(own)}/{kind}@{zlib.crc32(signature.encode()):x}"
         self._names[name] += 1
         seeds = [arguments.pop("seed", None) or 0, arguments.pop("seed2", None) or 0]
-        is_unseeded, saved = not any(seeds), self._expected.get(name)
+        is_unseeded, saved = not any(seeds), self._saved(name)
         if saved:
             seeds = saved[:2]
         elif is_unseeded:
@@ -171,11 +182,13 @@ class _Hooks:
         self.current: Kernels | None = None
         self.sites: weakref.WeakValueDictionary[int, _Site] = weakref.WeakValueDictionary()
         self.graphs: weakref.WeakKeyDictionary[Any, list[_Site]] = weakref.WeakKeyDictionary()
+        self.watched: weakref.WeakSet[Kernels] = weakref.WeakSet()
         self._registered = 0
         self._is_eager = internal("eager.context").executing_eagerly
         for kind in TWINS:
             wrap(internal("ops.gen_random_ops"), kind, functools.partial(self._draw, kind))
         wrap(internal("eager.function").ConcreteFunction, "_call_flat", self._run)
+        wrap(internal("pywrap_tfe"), "TFE_ContextClearCaches", self._clear)
 
     def register(self, site: _Site) -> int:
         self._registered += 1
@@ -202,6 +215,20 @@ class _Hooks:
                 kernels.note_fault(error)
         return original(*args, **kwargs)
 
+    def _clear(self, original: Method, args: Any, kwargs: Any) -> Any:
+        """`set_seed` and `clear_session` drop all kernels, so seeded ops begin their draws again."""
+        try:
+            with sys.modules["tensorflow"].init_scope():
+                for site in list(self.sites.values()):
+                    if _is_scripts(site.seeds):
+                        site.count.assign(0)
+            for kernels in self.watched:
+                kernels.note_clear()
+        except Exception as error:
+            for kernels in self.watched:
+                kernels.note_fault(error)
+        return original(*args, **kwargs)
+
 
 _hooks = functools.lru_cache(maxsize=1)(_Hooks)
 
@@ -224,6 +251,19 @@ def _may_count() -> bool:
     while frame and not frame.f_globals.get("__name__", "").startswith(FOREIGN_TRACERS):
         frame = frame.f_back
     return frame is None
+
+
+def _phase() -> str:
+    """Keras 3 traces its train and test steps under one name."""
+    frame: Any = sys._getframe()
+    while frame and not (frame.f_code.co_name == "evaluate" and frame.f_globals.get("__name__") == KERAS_TRAINER):
+        frame = frame.f_back
+    return "test/" if frame else ""
+
+
+def _is_scripts(seeds: list[int]) -> bool:
+    """TensorFlow keeps a script's seeds below those that we make up."""
+    return seeds[1] < LARGEST_SEED or not seeds[0]
 
 
 def _without_shapes(name: str) -> str:

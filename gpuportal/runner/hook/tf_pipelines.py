@@ -37,6 +37,7 @@ class Pipeline:
     runs_python: bool = False
     reasons: list[str] = field(default_factory=list)  # why no two runs of it agree
     keepers: list[Any] = field(default_factory=list)  # the stages that have the memory
+    handles: list[Any] = field(default_factory=list)  # what its functions that write variables have captured
 
     @classmethod
     def of(cls, dataset: Any) -> Pipeline:
@@ -79,6 +80,7 @@ class Pipeline:
             self.reasons.append(UNSEEDED)
         elif is_parallel and (draws or writes) and not is_deterministic:
             self.reasons.append(RACING)
+        self.handles += function.captured_inputs if writes else []
         runs_python = bool(kinds & tf_graphs.PYTHON_OPS)
         self.runs_python |= runs_python
         holds_dataset = any(each.dtype.name == "variant" for each in function.captured_inputs)
@@ -160,4 +162,6 @@ iterators = functools.lru_cache(maxsize=1)(Iterators)
 
 
 def _reshuffles(stage: Any) -> bool:
+    if type(stage).__name__ == "_ShuffleAndRepeatDataset":
+        return True
     return bool(getattr(stage, "_reshuffle_each_iteration", False) or getattr(stage, "_rerandomize", False))

@@ -284,3 +284,63 @@ def callback_keeps_an_object():
             self.rates = iter([0.1, 0.2])
 
     return fit(x, y, 16, callbacks=[Keeper()])
+
+
+@case((1, 0), (2, 2))
+def sequence_with_a_shape():
+    data = Noisy()
+    data.shape = (4,)
+    return fit(data)
+
+
+@case((1, 2), (2, 6))
+def noise_in_the_validation():
+    noise = keras.layers.Lambda(lambda h: h + tf.random.normal(tf.shape(h)), lambda shape: shape)
+    return fit(x, y, 16, model=network(noise), validation_data=(x, y), validation_batch_size=16)
+
+
+@case((1, 2), (2, 0), (4, 2))
+def seeded_again():
+    """A new seed and a cleared session both begin the draws of a traced op again."""
+    model = network(keras.layers.Lambda(lambda h: h + tf.random.normal(tf.shape(h)), lambda shape: shape))
+    clear = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: epoch or keras.backend.clear_session())
+    first = fit(x, y, 16, model=model, callbacks=[clear])
+    tf.random.set_seed(1)
+    return [first, fit(x, y, 16, model=model)]
+
+
+@case((4, 2))
+def shuffled_and_repeated_at_once():
+    data, model = rows().apply(tf.data.experimental.shuffle_and_repeat(96, 1)).batch(16), network()
+    return [fit(data, model=model), fit(data, model=model)]
+
+
+@case((1, 2), (2, 0))
+def callback_draws_beside_a_sequence():
+    show = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: random.random())
+    return fit(Noisy(), callbacks=[show], shuffle=False)  # Keras 2 would shuffle with `random`
+
+
+@case((1, 2))
+def callback_shares_a_generator():
+    show = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: np.random.randint(96))
+    return fit(Noisy(0), callbacks=[show])
+
+
+@case((1, 0))
+def callback_changes_the_input():
+    data = Noisy()
+    return fit(data, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: setattr(data, "noise", 0))])
+
+
+@case((1, 2))
+def shared_seed_in_a_map():
+    def shift(features, label):
+        return features + keras.random.uniform(()), label
+
+    return fit(rows().map(shift).batch(8).prefetch(8))
+
+
+@case((2, 2))
+def cached_validation():
+    return fit(x, y, 16, epochs=4, validation_data=rows().shuffle(96).cache().batch(7), validation_freq=2)

@@ -9,11 +9,12 @@ from .. import tf_pipelines
 from ..budget import Budget
 from ..tf_kernels import Kernels
 from ..training import Training
-from . import inputs, probe, tally
+from . import inputs, probe, tally, variables
 from .call import FitCall
 from .compiled import Compiled
 from .gate import Gate, caller_variable
 from .history import plain_metric
+from .meddling import Meddling
 from .replay import Replay
 from .standing import Standing
 from .tally import TEST, Tally
@@ -30,6 +31,15 @@ UNCHECKED = (
 RECOMPILED = (
     "A callback compiles the model anew, or freezes or thaws layers, during the fit, which a resume does not repeat."
 )
+CHANGED_BY_CALLBACK = "A callback changes {} of the fit's input, which a resume does not repeat."
+SHARED_GENERATOR = (
+    "A callback draws from the same random generator as the input, so training goes on with other draws than an "
+    "uninterrupted run would. Give the input a generator of its own."
+)
+SHARED_SEED = (
+    "A tf.data map calls keras.random without a seed and had read ahead, so training goes on with other draws than an "
+    "uninterrupted run would. Pass it a keras.random.SeedGenerator."
+)
 UNSEEDED_ARRAYS = "This version of Keras shuffles arrays without a seed: call keras.utils.set_random_seed."
 OTHER_VARIABLES = "The train step uses other variables than when the checkpoint was made, and those start afresh."
 
@@ -45,6 +55,7 @@ class Course:
         self._training = training
         self._standing = standing
         self._gate: Gate | None = None
+        self._meddling = Meddling(call, fit.draws)
         self._compilation: Any = None
         self._changes = contextlib.ExitStack()
         self._reasons = dict.fromkeys(reason for each in self.inputs for reason in each.pipeline.reasons)
@@ -77,6 +88,7 @@ class Course:
         self.replay = Replay(self._call, self.inputs, self.tally, then, epoch, self._make_budget)
         self.replay.after_real_run = self._after_real_run
         self._earlier_runs = then["runs"]
+        self._meddling.generators.update(then.get("drawn_by_callbacks", ()))
         if self.replay.is_fresh:
             self.reshuffle(self.replay.first_epoch - self._call.initial_epoch)
         return self.replay
@@ -121,6 +133,7 @@ class Course:
             self.replay.hand_back()
 
     def inexact(self) -> list[str]:
+        self._note_meddling()
         reasons = [*self._reasons, *self.compiled.kernels.inexact(), *tf_pipelines.iterators().faults]
         is_blind = self.compiled.has_run and self.tally.runs and not self.tally.sees_batches
         if is_blind and self.runs_python and self._call.has_own_callbacks():
@@ -128,6 +141,7 @@ class Course:
         return reasons
 
     def describe(self, is_mid_epoch: bool) -> dict[str, Any]:
+        self._note_meddling()
         own = self.tally
         is_validating = is_mid_epoch and own.phase == TEST
         return {
@@ -137,6 +151,7 @@ class Course:
             "logs": [_plain(logs) if is_mid_epoch else {} for logs in own.logs],
             "train_logs": (self._train_logs or _plain(caller_variable("fit", "epoch_logs"))) if is_validating else {},
             "evidence": own.evidence(),
+            "drawn_by_callbacks": sorted(self._meddling.generators),
             "kernels": self.compiled.kernels.describe(),
             "variables": self.compiled.read(),
             **self._standing.describe(),
@@ -160,6 +175,12 @@ class Course:
     def note_callbacks(self, are_running: bool) -> None:
         if self._yields:
             self._yields.is_open = not are_running
+
+    def note_epoch_callbacks(self, are_running: bool) -> None:
+        if not are_running:
+            self._note_meddling()
+        with self._shielded():
+            self._meddling.watch(are_running and self.runs_python)
 
     def before_run(self) -> None:
         self.tally.just_read = None
@@ -238,7 +259,22 @@ class Course:
                         "The data were read again, up to the checkpoint, but gave other batches than before, so "
                         "training goes on with other data than an uninterrupted run would."
                     )
+                elif replay.is_mid_epoch or any(each.goes_on for each in self.inputs):
+                    loss = self._loss_by_reading_ahead()
         self._fit.arrive(replay, loss)
+
+    def _loss_by_reading_ahead(self) -> str:
+        """The saved state of a generator is some batches further on, and the replayed one lacks a callback's draws."""
+        shared = {id(variables.native(each).handle) for each in variables.shared_seed_state()}
+        if any(id(handle) in shared for each in self.inputs for handle in each.pipeline.handles):
+            return SHARED_SEED
+        is_shared = not self._fit.is_done and self._meddling.generators & self._fit.draws.replayed()
+        return SHARED_GENERATOR if is_shared else ""
+
+    def _note_meddling(self) -> None:
+        with self._shielded():
+            for name in self._meddling.compare()[:1]:
+                self._reasons[CHANGED_BY_CALLBACK.format(f"`{name}`")] = None
 
     def _make_budget(self) -> Budget:
         self._fit.draws.note_first_step()

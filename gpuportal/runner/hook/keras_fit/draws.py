@@ -25,6 +25,13 @@ class Draws:
         now = self._seeding.state()
         self._before.update(python=now["python"], tensorflow=now["tensorflow"])
 
+    def marks(self) -> dict[str, Any]:
+        return _marks(self._seeding.state())
+
+    def replayed(self) -> set[str]:
+        now = self.marks()
+        return {name for name, mark in _marks(self._before).items() if now.get(name) != mark}
+
     def not_replayed(self, saved: dict[str, Any]) -> dict[str, Any]:
         now, before = self._seeding.state(), self._before
         kept = {name: None for name in ("python", "numpy") if fingerprint(now[name]) != fingerprint(before[name])}
@@ -37,3 +44,8 @@ class Draws:
         if now["tensorflow"]["op_seeds"] != before["tensorflow"]["op_seeds"]:
             tensorflow["op_seeds"] = None
         return {**saved, **kept, "generators": generators, "tensorflow": tensorflow}
+
+
+def _marks(state: dict[str, Any]) -> dict[str, Any]:
+    generators = {"python": state["python"], "numpy": state["numpy"], **state["generators"]}
+    return {name: fingerprint(each) for name, each in generators.items()}

@@ -60,13 +60,21 @@ class Gate:
             self.is_in_callbacks = False
             self._course.note_callbacks(False)
 
+    def _call_between_epochs(self, original: Method, args: Any, kwargs: Any) -> None:
+        self._course.note_epoch_callbacks(True)
+        try:
+            self._call(original, args, kwargs)
+        finally:
+            self._course.note_epoch_callbacks(False)
+
     def _pass(self, original: Method, args: Any, kwargs: Any) -> None:
         if not self._course.replay:
             self._call(original, args, kwargs)
 
     def _begin_epoch(self, original: Method, args: Any, kwargs: Any) -> None:
         self._tally.begin_epoch(int(args[0]))
-        self._pass(original, args, kwargs)
+        if not self._course.replay:
+            self._call_between_epochs(original, args, kwargs)
 
     def _begin_batch(self, original: Method, args: Any, kwargs: Any) -> None:
         self._pass(original, args, kwargs)
@@ -86,7 +94,7 @@ class Gate:
     def _end_epoch(self, original: Method, args: Any, kwargs: Any) -> None:
         self._course.end_phase()
         if self._course.end_epoch(args[1] if len(args) > 1 else kwargs["logs"]):
-            self._call(original, args, kwargs)
+            self._call_between_epochs(original, args, kwargs)
 
 
 def caller_variable(function: str, name: str, kind: str = "") -> Any:

@@ -53,10 +53,24 @@ def of_call(call: FitCall) -> tuple[Input, Input]:
     return inputs
 
 
+def is_sequence(data: Any) -> bool:
+    return hasattr(type(data), "on_epoch_end")
+
+
+def rest_between_epochs(call: FitCall) -> bool:
+    """Whether each epoch reads its data to their end, so that no thread still reads ahead while its callbacks run."""
+    for name, limit in (("x", "steps_per_epoch"), ("validation_data", "validation_steps")):
+        data, steps = call.given.get(name), call.given.get(limit)
+        if steps is not None and steps != (len(data) if is_sequence(data) else _length(data)):  # type: ignore[arg-type]
+            return False
+    return True
+
+
 def _pipeline(data: Any) -> Pipeline:
     if tf_pipelines.is_dataset(data):
         return Pipeline.of(data)
-    if data is None or isinstance(data, (list, tuple, dict)) or hasattr(data, "shape"):
+    is_array = hasattr(data, "shape") and not is_sequence(data)  # a Sequence may keep its images' shape
+    if data is None or isinstance(data, (list, tuple, dict)) or is_array:
         return Pipeline()
     return Pipeline(EVERYTHING, runs_python=True, keepers=[data])
 

@@ -93,9 +93,14 @@ class Replay:
     def _to_read(self, epoch: int, phase: int) -> int:
         data, runs = self._inputs[phase], self._runs.get(epoch, [0, 0])[phase]
         is_last = (epoch, phase) == (self._last_epoch, self.then["phase"])
-        if is_last or data.needs_all_batches or (data.pipeline.has_cache and epoch == self.first_epoch):
+        if is_last or data.needs_all_batches or (data.pipeline.has_cache and epoch == self._first_with(phase)):
             return runs
         return min(runs, data.outlasts_call)
+
+    def _first_with(self, phase: int) -> int | None:
+        """With `validation_freq`, not every epoch has a validation."""
+        epochs = range(self.first_epoch, self._last_epoch + 1)
+        return next((epoch for epoch in epochs if self._runs.get(epoch, [0, 0])[phase]), None)
 
     def _run(self, phase: int, iterator: Any) -> Any:
         tally, done = self._tally, self._done()
