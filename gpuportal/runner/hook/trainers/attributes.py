@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import os
 import sys
 import types
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, Callable
 import torch
 
 from ..state import Scope, Unrestorable
-from ..state.kinds.base import KINDS, Kind, attributes
+from ..state.kinds.base import KINDS, Kind, attributes, set_attributes
 from ..state.kinds.handles import Handle
 from ..state.kinds.objects import Instance
 from ..state.kinds.roots import GivenObjects, Roots
@@ -26,6 +27,8 @@ FRAMEWORKS = {"lightning", "lightning_fabric", "pytorch_lightning", "transformer
 # Lightning's own notes on a module. `_metric_attributes` is keyed by addresses.
 MODULE_NOTES = frozenset(("_trainer", "_metric_attributes", "_current_fx_name", "_hparams_initial", "_device"))
 MOST_PHRASES = 24
+COLLATORS = ("DataCollatorMixin", "RemoveColumnsCollator")
+MAKER, THIS_PROCESS = "_generator_pid", "this process"
 
 
 class Attributes:
@@ -114,6 +117,8 @@ class _Reader(Reader):
             return KINDS["WeightView"]
         if not _is_of_framework(cls) or issubclass(cls, (dict, list, tuple, str)):
             return super().kind_of(value)
+        if any(base.__name__ in COLLATORS for base in cls.__mro__):
+            return KINDS["Collator"]
         is_state = issubclass(cls, torch.nn.Module) or self.place.owns_module(cls.__module__)
         return KINDS["Extended" if is_state else "Handle"]
 
@@ -125,6 +130,20 @@ class Extended(Instance):
         cls: Any = type(value)
         theirs = MODULE_NOTES if issubclass(cls, torch.nn.Module) else _framework_names(cls)
         return Node({name: item for name, item in attributes(value).items() if name not in theirs})
+
+
+class Collator(Instance):
+    """One of transformers. It may hold the script's, or a generator that it would seed anew in another process."""
+
+    def read(self, value: Any, reader: Reader) -> Node:
+        attrs = attributes(value)
+        return Node({**attrs, MAKER: THIS_PROCESS} if attrs.get(MAKER) == os.getpid() else attrs)
+
+    def fill(self, value: Any, node: Node, rebuild: Any) -> None:
+        attrs = rebuild.attrs(node)
+        if attrs.get(MAKER) == THIS_PROCESS:
+            attrs = {**attrs, MAKER: os.getpid()}
+        set_attributes(value, attrs, attributes(value))
 
 
 class WeightView(Handle):
@@ -152,13 +171,19 @@ def _is_of_framework(cls: type) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def _framework_names(cls: type) -> frozenset[str]:
-    """The framework's methods, and the attributes that they set."""
+    """The framework's methods, and the attributes that they set on `self`. The script's hyperparameters are its own."""
     names = set()
     for base in cls.__mro__:
         for name, member in vars(base).items() if str(base.__module__).partition(".")[0] in FRAMEWORKS else ():
             member = getattr(member, "fset", None) or member
             while isinstance(member, types.FunctionType):
-                stored = (each.argval for each in dis.get_instructions(member) if each.opname == "STORE_ATTR")
-                names.update([name, *stored])
+                names.update([name, *_set_on_self(member)])
                 member = getattr(member, "__wrapped__", None)
-    return frozenset(names)
+    return frozenset(names - {"_hparams"})
+
+
+def _set_on_self(function: Any) -> list[str]:
+    """Not those of `self.state.epoch = 1`: a subclass may have an `epoch` of its own."""
+    steps = [each for each in dis.get_instructions(function) if each.opname != "EXTENDED_ARG"]
+    owners = (each.argval[-1] if type(each.argval) is tuple and each.argval else each.argval for each in steps)
+    return [step.argval for owner, step in zip(owners, steps[1:]) if step.opname == "STORE_ATTR" and owner == "self"]

@@ -6,6 +6,7 @@ import copy
 from typing import Any, Callable
 
 from .digests import digest
+from .stepping import keep_precision
 
 
 def settings(optimizer: Any) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def misfit(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
             return f"the model has no {name}"
         if name not in saved:
             return f"it has no {name}"
-        then, shape = (_shape(each[name]) for each in (saved, now))
+        then, shape = (shape_of(each[name]) for each in (saved, now))
         if None not in (then, shape) and then != shape:
             return f"{name} had the shape {then}, and now has {shape}"
     return None
@@ -52,9 +53,10 @@ def load_optimizer(
             groups[number]["lr"] = new if rate == old else rate * new / old
             tell(f"The script's learning rate of {float(new):g} replaces {float(old):g}.")
     optimizer.load_state_dict({**state, "param_groups": groups})
+    keep_precision(optimizer, state)
     return True
 
 
-def _shape(value: Any) -> list[int] | None:
+def shape_of(value: Any) -> list[int] | None:
     is_lazy = type(value).__name__.startswith("Uninitialized")
     return list(value.shape) if hasattr(value, "dtype") and not is_lazy else None

@@ -53,5 +53,5 @@ def _bytes(tensor: Any) -> Any:
         tensor = tensor.int_repr()
     elif tensor.layout != torch.strided:
         tensor = tensor.to_dense()
-    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.reshape(-1))
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu").copy_(tensor.reshape(-1))
     return flat.view(torch.uint8).numpy()

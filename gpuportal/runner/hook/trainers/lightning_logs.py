@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import io
-import pickle
 from typing import Any
 
 import torch
+
+from . import sharing
 
 CONNECTOR = ("_callback_metrics", "_logged_metrics", "_progress_bar_metrics", "_current_fx", "_first_loop_iter")
 VALIDATION = ("_has_run", "_seen_batches_per_dataloader")
@@ -19,7 +19,7 @@ def save(trainer: Any, in_epoch: bool) -> dict[str, Any]:
         "connector": _read(trainer._logger_connector, CONNECTOR),
         "validation": _read(loop.val_loop, VALIDATION),
         "writers": [_read(writer, CSV_WRITER) for writer in _csv_writers(trainer)],
-        "results": _dump(dict(loop._results), _shared(trainer)) if in_epoch else None,
+        "results": sharing.dump(dict(loop._results), _shared(trainer)) if in_epoch else None,
     }
 
 
@@ -33,7 +33,7 @@ def load(trainer: Any, saved: dict[str, Any], is_corrected: bool) -> None:
         vars(writer).update(state)
     # Lightning refuses a name that is logged with other settings than before.
     if saved["results"] and not is_corrected:
-        loop._results.update(_Unpickler(io.BytesIO(saved["results"]), _shared(trainer)).load())
+        loop._results.update(sharing.load(saved["results"], _shared(trainer)))
 
 
 def _read(owner: Any, names: tuple[str, ...]) -> dict[str, Any]:
@@ -49,24 +49,3 @@ def _shared(trainer: Any) -> dict[str, Any]:
     """What a logged result refers to, and must again refer to in the next start."""
     modules = {f"module {name}": module for name, module in trainer.lightning_module.named_modules()}
     return {"strategy": trainer.strategy, **modules}
-
-
-def _dump(value: Any, shared: dict[str, Any]) -> bytes:
-    names = {id(each): name for name, each in shared.items()}
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, item: Any) -> str | None:
-            return names.get(id(item))
-
-    buffer = io.BytesIO()
-    Pickler(buffer).dump(value)
-    return buffer.getvalue()
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, source: io.BytesIO, shared: dict[str, Any]) -> None:
-        super().__init__(source)
-        self._shared = shared
-
-    def persistent_load(self, name: str) -> Any:
-        return self._shared[name]

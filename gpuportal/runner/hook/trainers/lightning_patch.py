@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import signal
 import sys
 from typing import Any, Callable
 
@@ -13,6 +14,7 @@ from ..wrapping import Method, wrap
 from .call import Call, decline
 from .lightning_fit import Fit
 from .lightning_state import LightningParts
+from .sigterm import is_eviction
 
 STRATEGIES = ("SingleDeviceStrategy", "DDPStrategy")
 
@@ -37,6 +39,9 @@ def hook(package: str, process: Process) -> None:
         "_call_children_scripts",
         hooks.launch,
     )
+    signals = find("trainer.connectors.signal_connector", "_SignalConnector")
+    if hasattr(signals, "_sigterm_notifier_fn"):
+        wrap(signals, "_sigterm_notifier_fn", hooks.on_sigterm)
     for owner, name, method in (
         (trainer, "_run_stage", Fit.run_stage),
         (connector, "resume_start", Fit.read_own_checkpoint),
@@ -117,6 +122,17 @@ class _Hooks:
                     del os.environ[name]
                 else:
                     os.environ[name] = value
+
+    def on_sigterm(self, original: Method, args: Any, kwargs: Any) -> Any:
+        """Lightning's handler broadcasts from wherever each rank happens to be, which can hang them all."""
+        trainer = args[0].trainer
+        script_handles = callable(args[0]._original_handlers.get(signal.SIGTERM))
+        if trainer.world_size > 1 and not script_handles and is_eviction(self._process.exchange):
+            if trainer.strategy.launcher is not None:
+                trainer.strategy.launcher.kill(signal.SIGKILL)  # one that waits in a collective runs no handler
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.kill(os.getpid(), signal.SIGTERM)
+        return original(*args, **kwargs)
 
     def pass_on(self, method: Callable[..., Any], original: Method, args: Any, kwargs: Any) -> Any:
         fit = self._fit

@@ -12,8 +12,10 @@ import torch
 
 from ...protection import LIGHTNING
 from ..record import Mark
-from . import correction, digests, lightning_logs
+from . import correction, digests, lightning_logs, stepping
+from .changes import Layout, Settings
 from .lightning_data import Data
+from .lightning_steppers import Steppers
 from .parts import Misfit, loader_parts, read, unused
 from .places import Moves
 from .replay import Replay
@@ -28,6 +30,9 @@ EPOCH_STARTERS = ("ProgressBar", "StochasticWeightAveraging")
 
 class LightningParts:
     kind = LIGHTNING
+    _steppers: Steppers
+    _settings: Settings
+    _layout: Layout
 
     def __init__(self, trainer: Any, package: str) -> None:
         self.trainer = trainer
@@ -49,9 +54,12 @@ class LightningParts:
         return list(self.trainer.optimizers)
 
     def steppers(self) -> list[Any]:
-        return [*self.optimizers, *self._schedulers()]
+        return [*self._steppers.first, *self._steppers.present()]
 
     def note_begin(self) -> None:
+        trainer, loop = self.trainer, self.trainer.fit_loop
+        self._steppers, self._layout = Steppers(trainer), Layout(self.model)
+        self._settings = Settings({"trainer": trainer}, {"fit": loop, "epoch": loop.epoch_loop})
         self._began = {
             "optimizers": list(map(correction.settings, self.optimizers)),
             "schedulers": [(type(each).__name__, copy.deepcopy(each.state_dict())) for each in self._schedulers()],
@@ -104,6 +112,8 @@ class LightningParts:
 
     def save(self, checkpoint: Path, mark: Mark, leads: bool) -> dict[str, Any]:
         trainer = self.trainer
+        if not self._adapts_to_checkpoints():
+            self._layout.check()
         # Not `save_checkpoint`, which plugins may send elsewhere or to another thread.
         content = trainer._checkpoint_connector.dump_checkpoint(False)
         if leads:
@@ -125,6 +135,8 @@ class LightningParts:
             "should_stop": trainer.should_stop,
             "restarting": trainer.fit_loop.restarting,
             "accumulation": trainer.accumulate_grad_batches,
+            "settings": self._settings.changed(),
+            "steppers": self._steppers.save(),
             "data": self.data.save(),
             "logs": lightning_logs.save(trainer, bool(mark.step)),
         }
@@ -158,10 +170,7 @@ class LightningParts:
         connector.restore_callbacks()
         connector.restore_precision_plugin_state()
         self._load_loops(content["loops"]["fit_loop"], own, bool(tell))
-        if tell:
-            self._load_corrected_optimizers(content, own, tell)
-        else:
-            connector.restore_optimizers_and_schedulers()
+        self._load_steppers(content, own, tell)
         connector._loaded_checkpoint = {}
         for callback in trainer.checkpoint_callbacks:
             vars(callback).update(moves.apply(own["unsaved"].get(callback.state_key, {})))
@@ -195,7 +204,20 @@ class LightningParts:
                 if any(kind.__name__ in EPOCH_STARTERS for kind in type(callback).__mro__):
                     callback.on_train_epoch_start(trainer, self.model)
         if not is_corrected:
+            self._settings.load(own["settings"])
             trainer.accumulate_grad_batches = own["accumulation"]
+
+    def _load_steppers(self, content: dict[str, Any], own: dict[str, Any], tell: Callable[[str], None] | None) -> None:
+        self._steppers.load(own["steppers"], bool(tell))
+        with stepping.keeping_inner(self._schedulers()):
+            if tell and not own["steppers"]["replaced"]:
+                self._load_corrected_optimizers(content, own, tell)
+                return
+            self.trainer._checkpoint_connector.restore_optimizers_and_schedulers()
+        for optimizer, state in zip(self.optimizers, content["optimizer_states"]):
+            stepping.keep_precision(optimizer, state)
+        if tell:
+            tell("Training had replaced its optimizer or scheduler, so both go on with the checkpoint's settings.")
 
     def _load_corrected_optimizers(self, content: dict[str, Any], own: dict[str, Any], tell: Any) -> None:
         began, kept = own["began"], []
@@ -221,6 +243,11 @@ class LightningParts:
             for key, state in states.items()
             if isinstance(state, dict)
         }
+
+    def _adapts_to_checkpoints(self) -> bool:
+        """Such a model may grow or prune itself to fit."""
+        hook = getattr(self.model.on_load_checkpoint, "__module__", "")
+        return not str(hook).startswith(self._package)
 
     def _schedulers(self) -> list[Any]:
         return [config.scheduler for config in self.trainer.lr_scheduler_configs]

@@ -33,6 +33,7 @@ class Replay:
         """Return why the result is not exact, if so. `live` is the first pass, if the framework has begun it."""
         tape, passes = self._tape, saved["passes"]
         tape.is_replaying = True
+        tape.find_generators()
         try:
             earlier = passes[:-1] if in_epoch else passes if tape.is_persistent else []
             doubt = ""
@@ -95,6 +96,8 @@ class Replay:
                 return number
             self._tape.generators.write(states.get(number, {}))
             self._tape.note(next(iterator, None))
+            if not number:
+                self._tape.find_generators()
         return numbers.stop
 
     def _is_hopeless(self, done: int, total: int) -> bool:

@@ -38,7 +38,12 @@ class Sigterm:
             self._handler(*arguments)
 
     def _will_come_again(self) -> bool:
-        deadline = time.monotonic() + STOP_NEWS_SECONDS
-        while not self._exchange.warned.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        return self._exchange.warned.exists() and not self._exchange.stopping.exists()
+        return is_eviction(self._exchange) and not self._exchange.stopping.exists()
+
+
+def is_eviction(exchange: Exchange) -> bool:
+    """Slurm's signal may come before the supervisor's warning."""
+    deadline = time.monotonic() + STOP_NEWS_SECONDS
+    while not exchange.warned.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return exchange.warned.exists()

@@ -71,6 +71,8 @@ class Tape:
         if not number:
             current["states"][0] = before
         batch = call()
+        if not number:
+            self.find_generators()
         if not self.draws_order_once and len(current["states"]) < MOST_STATES:
             drawn = dict(self._read().items() - before.items())
             disturbed = {name: before.get(name) for name in drawn if before.get(name) != self._left.get(name)}
@@ -78,6 +80,11 @@ class Tape:
                 current["states"][number] = disturbed
             self._left.update(drawn)
         return self.note(batch)
+
+    def find_generators(self) -> None:
+        """A collator may make its own at its first batch, and a data set one for each epoch."""
+        with self._recording():
+            self.generators = Generators(self.loaders)
 
     def note(self, batch: Any) -> Any:
         with self._recording():

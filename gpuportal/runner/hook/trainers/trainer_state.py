@@ -16,7 +16,8 @@ import torch
 
 from ...protection import TRAINER
 from ..record import Mark
-from . import correction, digests
+from . import correction, digests, stepping
+from .changes import Layout, Settings
 from .parts import Misfit, loader_parts, read, unused
 from .places import Moves
 from .replay import Replay
@@ -37,6 +38,8 @@ SETTINGS = ("max_steps", "num_train_epochs", "logging_steps", "eval_steps", "sav
 
 class TrainerParts:
     kind = TRAINER
+    _settings: Settings
+    _layout: Layout
 
     def __init__(self, trainer: Any, module: Any) -> None:
         self.trainer = trainer
@@ -66,7 +69,10 @@ class TrainerParts:
     def note_begin(self) -> None:
         trainer = self.trainer
         self.loss = trainer._tr_loss if hasattr(trainer, "_tr_loss") else _local("tr_loss")
+        self._layout = Layout(self.model)
+        self._settings = Settings({"args": trainer.args, "config": getattr(self.model, "config", None)}, {})
         self._began = {
+            "grouping": stepping.grouping(trainer.optimizer, self.model),
             "optimizer": correction.settings(trainer.optimizer),
             "scheduler": (type(trainer.lr_scheduler).__name__, copy.deepcopy(trainer.lr_scheduler.state_dict())),
         }
@@ -139,6 +145,7 @@ class TrainerParts:
 
     def save(self, checkpoint: Path, mark: Mark, leads: bool) -> dict[str, Any]:
         trainer, scaler = self.trainer, self._scaler()
+        self._layout.check()
         if leads:
             torch.save(self._weights(), checkpoint / WEIGHTS)
             torch.save(trainer.optimizer.state_dict(), checkpoint / OPTIMIZER)
@@ -148,6 +155,8 @@ class TrainerParts:
             "control": vars(trainer.control),
             "began": self._began,
             "shapes": correction.shapes(trainer.optimizer),
+            "grouping": stepping.grouping(trainer.optimizer, self.model),
+            "settings": self._settings.changed(),
             "scheduler": trainer.lr_scheduler.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
             "counters": {name: getattr(trainer, name) for name in COUNTERS if hasattr(trainer, name)},
@@ -168,21 +177,16 @@ class TrainerParts:
             raise Misfit(misfit)
         self.model.load_state_dict(weights, strict=False)
         self._frozen = {name: each for name, each in self._frozen.items() if name not in weights}
-        if not tell:
-            trainer.optimizer.load_state_dict(optimizer)
-            trainer.lr_scheduler.load_state_dict(own["scheduler"])
-        else:
-            then, (kind, began) = {**own["began"]["optimizer"], "shapes": own["shapes"]}, own["began"]["scheduler"]
-            is_kept = correction.load_optimizer(trainer.optimizer, optimizer, then, self._began["optimizer"], tell)
-            if is_kept and kind == self._began["scheduler"][0]:
-                trainer.lr_scheduler.load_state_dict(
-                    correction.merge(own["scheduler"], began, self._began["scheduler"][1])
-                )
+        with stepping.keeping_inner([trainer.lr_scheduler]):
+            self._load_steppers(optimizer, own, tell)
         if own["scaler"] and self._scaler():
             self._scaler().load_state_dict(own["scaler"])
         state = {name: value for name, value in vars(own["state"]).items() if name not in SETTINGS}
         if tell:  # Trainer expects an entry for each of its present callbacks
-            del state["stateful_callbacks"]
+            present = [*self._exportable().values(), trainer.control]
+            state["stateful_callbacks"] = type(trainer.state)(stateful_callbacks=present).stateful_callbacks
+        else:
+            self._settings.load(own["settings"])
         vars(trainer.state).update(state, best_model_checkpoint=moves.apply(state["best_model_checkpoint"]))
         if not self.data.is_left_to_trainer:
             vars(trainer.control).update(own["control"])
@@ -196,6 +200,20 @@ class TrainerParts:
 
     def load_data(self, own: dict[str, Any], mark: Mark, replay: Callable[..., Replay], recall: Any) -> str:
         return self.data.load(own, mark, replay, recall)
+
+    def _load_steppers(self, state: dict[str, Any], own: dict[str, Any], tell: Callable[[str], None] | None) -> None:
+        optimizer, scheduler = self.trainer.optimizer, self.trainer.lr_scheduler
+        if not tell or own["began"]["grouping"] == self._began["grouping"]:
+            stepping.regroup(optimizer, self.model, own["grouping"])
+        if not tell:
+            optimizer.load_state_dict(state)
+            stepping.keep_precision(optimizer, state)
+            scheduler.load_state_dict(own["scheduler"])
+            return
+        then, (kind, began) = {**own["began"]["optimizer"], "shapes": own["shapes"]}, own["began"]["scheduler"]
+        is_kept = correction.load_optimizer(optimizer, state, then, self._began["optimizer"], tell)
+        if is_kept and kind == self._began["scheduler"][0]:
+            scheduler.load_state_dict(correction.merge(own["scheduler"], began, self._began["scheduler"][1]))
 
     def _order_own_checkpoints(self) -> None:
         """Trainer removes the oldest by their folders' times, and the restore has made them in no order."""

@@ -9,8 +9,6 @@ from pathlib import Path
 def reach(place):
     print(f"at {place}", flush=True)
     if os.environ.pop("HAS_WAITED", None):  # not a global, which the checkpoint would hold
-        if "LOCAL_RANK" in os.environ:  # Lightning's handler broadcasts, and hangs if one rank is signalled more often
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         wait_for("stopping")
         signal.raise_signal(signal.SIGTERM)
     elif os.environ.get("WAIT_AT") == place:
