@@ -104,7 +104,7 @@ def test_a_failed_fit_leaves_its_plain_traceback_and_the_checkpoints_due_by_the_
     exit_code, plain = job.run_plainly()
     assert (start.result["exit_code"], start.result["model"]) == (exit_code, None) == (1, None)
     assert start.log.partition("Traceback")[2] == plain.partition("Traceback")[2] != ""
-    assert start.positions("checkpoint") == [1, 2, 3]
+    assert start.positions("checkpoint") == [0, 1, 1, 2, 2, 3]  # after the one batch of each epoch, and at its end
     assert start.events("epoch")[0]["metrics"] == {"loss": None}
 
 
