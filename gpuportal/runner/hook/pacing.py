@@ -12,8 +12,8 @@ from ..protection import LOOP
 from .record import Mark
 
 # Standbys may take this share of the time, or these allowances if that is more. Beyond it the alarm replaces them.
-SHARE = 0.01
-CPU_ALLOWANCE_SECONDS, WALL_ALLOWANCE_SECONDS = 0.75, 5.0
+SHARE = 0.004
+CPU_ALLOWANCE_SECONDS, WALL_ALLOWANCE_SECONDS = 0.3, 5.0
 # A loop may go over steps. Once it has had this many checkpoints, those of brief passes are spaced out.
 EAGER_CHECKPOINTS, BRIEF_PASS_SECONDS = 30, 1.0
 SPACING_SHARE, LONGEST_SPACING_SECONDS = 0.05, 60.0
