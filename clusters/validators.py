@@ -21,6 +21,11 @@ def pool_flags(value: object) -> None:
     _validate(flags.check_flags, value)
 
 
+def conflicts(value: object) -> None:
+    if not isinstance(value, dict) or not all(isinstance(why, str) for why in value.values()):
+        raise ValidationError('Write each attribute with its reason, such as {"HasCHTCStaging": "It is not there."}.')
+
+
 def flag_name(value: str) -> None:
     _validate(flags.check_flags, {value: True})
 

@@ -29,6 +29,7 @@ class Account(models.Model):
         help_text="Where job folders go on the cluster: absolute, or relative to the account's home.",
     )
 
+    offers = models.JSONField(default=dict, editable=False, help_text="What the scheduler offers to this login.")
     lease_token = models.CharField(max_length=32, blank=True, editable=False)
     lease_until = models.DateTimeField(null=True, editable=False)
     problem = models.TextField(blank=True, editable=False)

@@ -40,6 +40,15 @@ class Pool(models.Model):
     max_memory_mb = models.PositiveIntegerField("most memory (MB)", null=True, blank=True)
     max_disk_mb = models.PositiveIntegerField("most disk (MB)", null=True, blank=True)
     max_minutes = models.PositiveIntegerField("most minutes", null=True, blank=True)
+    checkpoint_minutes = models.PositiveIntegerField(
+        "most minutes between checkpoints", null=True, blank=True, help_text="Jobs that ask for fewer saves get this."
+    )
+    conflicts = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[validators.conflicts],
+        help_text='HTCondor: attributes that a job here must not require, with why, as {"HasCHTCStaging": "…"}.',
+    )
 
     class Meta:
         ordering = ["position", "id"]
