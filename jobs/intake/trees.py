@@ -139,7 +139,9 @@ class Tree:
         if len(path.encode()) > LONGEST_PATH:
             raise self.fault(path, f"has a path of more than {LONGEST_PATH:,} bytes. Shorten it")
         if any(len(part.encode()) > _LONGEST_NAME for part in path.split("/")):
-            raise self.fault(path, f"has a name of more than the {_LONGEST_NAME} bytes that a cluster allows. Rename it")
+            raise self.fault(
+                path, f"has a name of more than the {_LONGEST_NAME} bytes that a cluster allows. Rename it"
+            )
         return path
 
     def _claim(self, path: str) -> None:

@@ -74,7 +74,9 @@ def take(request):
     return {"zip": lambda m: unpack(zipped(m)), "tar": lambda m: unpack(tar(m)), "folder": arrange}[request.param]
 
 
-@pytest.mark.parametrize(("prefix", "top"), [("", ""), ("./", ""), ("my code/", "my code"), ("./a//", "a"), ("a\\", "a")])
+@pytest.mark.parametrize(
+    ("prefix", "top"), [("", ""), ("./", ""), ("my code/", "my code"), ("./a//", "a"), ("a\\", "a")]
+)
 def test_a_top_folder_and_clutter_change_nothing(take, prefix, top):
     clutter = ["__MACOSX/a/._train.py", ".DS_Store", "._a"]
     clutter += [prefix + name for name in ("Thumbs.db", ".git/HEAD", "m/__pycache__/x.pyc", "Icon\r")]
@@ -85,7 +87,9 @@ def test_a_top_folder_and_clutter_change_nothing(take, prefix, top):
     assert "“.git”" in unpacked.notes[0]
 
 
-@pytest.mark.parametrize("names", [["pkg/__init__.py", "pkg/a.py"], ["train.py"], ["a/x", "b/x"], ["a/x", ".gitignore"]])
+@pytest.mark.parametrize(
+    "names", [["pkg/__init__.py", "pkg/a.py"], ["train.py"], ["a/x", "b/x"], ["a/x", ".gitignore"]]
+)
 def test_a_package_or_one_of_several_is_no_top_folder(take, names):
     unpacked = take(dict.fromkeys(names, b""))
     assert (set(contents(unpacked)), unpacked.top, unpacked.notes) == (set(names), "", [])
@@ -146,7 +150,10 @@ def test_links_become_copies_and_what_is_left_out_is_noted():
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        *(([name], f"“{name}” would land outside") for name in ("/etc/x", "../x", "a/../../x", "..\\x", ".git/../../x")),
+        *(
+            ([name], f"“{name}” would land outside")
+            for name in ("/etc/x", "../x", "a/../../x", "..\\x", ".git/../../x")
+        ),
         *(([name], f"“{name}” would land outside") for name in ("C:\\x", "c:x", "./C:/x", "\\\\host\\x")),
         (["a\nb"], "“a\\nb” has a control character"),
         (["a/" + "é" * 128], "255 bytes"),

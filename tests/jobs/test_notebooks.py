@@ -2,18 +2,23 @@
 
 import ast
 import json
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from django.core.exceptions import ValidationError
 
 from gpuportal.runner import survey
 from jobs.intake import notebooks
+from tests.runner.harness import Job
 
 
 def notebook(*cells, **metadata):
-    listed = [{"cell_type": "code", "source": cell.splitlines(True)} if isinstance(cell, str) else cell for cell in cells]
+    listed = [
+        {"cell_type": "code", "source": cell.splitlines(True)} if isinstance(cell, str) else cell for cell in cells
+    ]
     return json.dumps({"cells": listed, "metadata": metadata, "nbformat": 4}, indent=1, ensure_ascii=False)
 
 
@@ -43,31 +48,46 @@ CASES = {
     ),
     "captured": (["a = !echo 1; echo 2\nd = {}\nd['k'], = !echo 3\nprint(a, a.s, d)"], ["['1', '2'] 1 2 {'k': '3'}"]),
     "not magics": (
-        ['s = """\n!a\n%b\nc?\n"""  # it\'s (\nn = (7\n% 4\n!= 3)\nm = 7 \\\n%4\nprint("x = %s" % n, m, s.split()) # so?'],
+        [
+            's = """\n!a\n%b\nc?\n"""  # it\'s (\nn = (7\n% 4\n!= 3)\n'
+            'm = 7 \\\n%4\nprint("x = %s" % n, m, s.split()) # so?'
+        ],
         ["x = False 3 ['!a', '%b', 'c?']"],
     ),
     "cd": (
-        ["!mkdir 'a b'; echo 'v = 5' > 'a b/m.py'", "%cd -q 'a b'\nimport m\nhere = %pwd\n%cd nowhere\n%cd -", "ls -d a*"]
-        + ["print(m.v, here[-3:])"],
+        [
+            "!mkdir 'a b'; echo 'v = 5' > 'a b/m.py'",
+            "%cd -q 'a b'\nimport m\nhere = %pwd\n%cd nowhere\n%cd -",
+            "ls -d a*",
+            "print(m.v, here[-3:])",
+        ],
         ["a b", "5 a b"],
     ),
     "env": (["n = 2\n%env A {n}\n%set_env B = $n\nb = %env B\nimport os\nprint(os.environ['A'], b)"], ["2 2"]),
     "time": (["%time a = 1\nb = %time a + 1\n%time !echo $b", "#@title T\n%%time\n%%capture\nprint(b)"], ["2", "2"]),
     "bash": (["x = 'arg'", "%%bash -s $x\nx=own # it's\necho $1 $x", "%%script false\nprint(1)"], ["arg own"]),
     "writefile": (
-        ["%%writefile m.py\nimport sys\nv = '''é\n!{x}'''", "%%writefile -a m.py\nprint(sys.argv[1])", "%run m.py a"]
-        + ["print(ascii(v))"],
+        [
+            "%%writefile m.py\nimport sys\nv = '''é\n!{x}'''",
+            "%%writefile -a m.py\nprint(sys.argv[1])",
+            "%run m.py a",
+            "print(ascii(v))",
+        ],
         ["a", "'\\xe9\\n!{x}'"],
     ),
     "needless": (
-        ["%load_ext tensorboard\n%tensorboard --logdir x\nlen?\n??len\n%time?", "%%html\n<b>", "  print(1)\n  print(2)"],
+        [
+            "%load_ext tensorboard\n%tensorboard --logdir x\nlen?\n??len\n%time?",
+            "%%html\n<b>",
+            "  print(1)\n  print(2)",
+        ],
         ["1", "2"],
     ),
     "display": (["display(1, 'a')"], ["1", "a"]),
     "IPython": (
         [
             "import sys, IPython.display as ipd\nfrom IPython.display import (HTML,\n  clear_output, display as show)",
-            "from IPython import display\nclear_output(wait=True); show(HTML('x'), 1); display.display(2); ipd.Audio(3)",
+            "from IPython import display\nclear_output(wait=True); show(HTML(), 1); display.display(2); ipd.Audio()",
             "print('IPython' in sys.modules)",
         ],
         ["1", "2", "False"],
@@ -84,7 +104,10 @@ CASES = {
         ["a = 'é'", "b = 'é'; from __future__ import annotations\nglobal a\ndef f(x: Unknown): pass\nprint(a == b)"],
         ["True"],
     ),
-    "rebound names": (["os = sys = eval = type = format = str = ls = 1", "ls", "!echo {os} $ls\ndisplay(2)"], ["1 1", "2"]),
+    "rebound names": (
+        ["os = sys = eval = type = format = str = ls = 1", "ls", "!echo {os} $ls\ndisplay(2)"],
+        ["1 1", "2"],
+    ),
 }
 
 
@@ -123,7 +146,9 @@ def test_installs_are_left_out(cell):
 
 
 def test_the_commands_around_an_install_still_run(run):
-    converted = convert("!echo 1 && pip install --no-index 'a;b' && echo '2; pip install b'", "%%sh\nif conda create; then echo 3; fi")
+    converted = convert(
+        "!echo 1 && pip install --no-index 'a;b' && echo '2; pip install b'", "%%sh\nif conda create; then echo 3; fi"
+    )
     assert run(converted) == ["1", "2; pip install b", "3"]
     assert len(converted.warnings) == 2
 
@@ -171,12 +196,37 @@ def test_the_runner_finds_the_epoch_loop():
     assert (found.method, found.place) == ("loop", f"n.py:{line}")
 
 
+def test_the_runner_resumes_it(tmp_path):
+    setup = "import random, toy\nfrom IPython.display import clear_output\nrandom.seed(1)\nmodel = toy.Model()"
+    loop = """%%time
+for epoch in range(4):
+    clear_output(wait=True)
+    print("epoch", epoch)
+    model.backward()
+    said = !echo {model.weight}
+    display(said.s)
+    %cd .
+"""
+    files = {"toy.py": Path(__file__).parents[1] / "runner/loops/toy.py"}
+    job = Job(tmp_path, convert(setup, loop).source.decode(), files=files)
+    try:
+        plain = job.run_plainly()[1]
+        first = job.evict("epoch", times=3, checkpoint=2, number=signal.SIGKILL)
+        second = job.run()
+    finally:
+        job.close()
+    assert second.log.splitlines() == plain.splitlines()[4:] != [], second.story
+    assert first.events("protection")[-1]["level"] == "exact"
+
+
 CODE = "x = 'é'\n!echo \\\n1\nprint(ascii(x))"
 SAVED = {
     **{encoding: notebook(CODE).encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be")},
     "crlf": notebook(CODE.replace("\n", "\r\n")).replace("\n", "\r\n").encode(),
     "one string": notebook({"cell_type": "code", "source": CODE}, kernelspec={"name": "my-env"}).encode(),
-    "version 3": json.dumps({"nbformat": 3, "worksheets": [{"cells": [{"cell_type": "code", "input": [CODE]}]}]}).encode(),
+    "version 3": json.dumps(
+        {"nbformat": 3, "worksheets": [{"cells": [{"cell_type": "code", "input": [CODE]}]}]}
+    ).encode(),
 }
 
 

@@ -40,7 +40,9 @@ def to_script(name: str, data: bytes) -> Converted:
             warnings.setdefault(warning, []).append(number)
         body.append(f"\n# In cell {number}\n{code.rstrip()}\n")
     if not survey.has_code:
-        raise ValidationError(f"“{name}” has no code to run. Save the notebook with its code cells, and choose it again.")
+        raise ValidationError(
+            f"“{name}” has no code to run. Save the notebook with its code cells, and choose it again."
+        )
 
     source = _HEADER + statements.preamble(survey) + "".join(body)
     listed = [f"“{name}”, {_cells(numbers)}: {warning}" for warning, numbers in warnings.items()]

@@ -33,4 +33,4 @@ def without_installs(code: str) -> tuple[str, list[str]]:
         return found[0].removesuffix(command) + "true "
 
     rest = _COMMAND.sub(replace, code)
-    return "" if installs and re.fullmatch(r"(?:true|[\s;&|])*+", rest) else rest, installs
+    return "" if installs and re.fullmatch(r"(?:true|#.*|[\s;&|])*+", rest) else rest, installs
