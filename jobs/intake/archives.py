@@ -205,6 +205,9 @@ def _read_zip(stream: _Metered, tree: Tree) -> None:
     with zipfile.ZipFile(cast(IO[bytes], stream)) as archive:
         stream.allowance = sys.maxsize
         for member in archive.infolist():
+            # With a damaged length, an entry swallows the next one, and zipfile does not count them.
+            if b"PK\x01\x02" in member.comment + member.extra:
+                raise zipfile.BadZipFile("entries overlap")
             name, guessed = _zip_name(member)
             if (path := tree.admit(name)) is None:
                 continue
@@ -212,6 +215,8 @@ def _read_zip(stream: _Metered, tree: Tree) -> None:
                 tree.guessed_names.append(path)
             mode = member.external_attr >> 16 if member.create_system in (3, 19) else 0  # Unix, macOS
             if name.endswith(("/", "\\")) or stat.S_ISDIR(mode) or member.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY:
+                if member.file_size:
+                    raise zipfile.BadZipFile("a folder with content")
                 tree.add_folder(path)
                 continue
             if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFLNK):

@@ -271,6 +271,13 @@ def test_damage_never_gives_other_files(kind):
         assert "corrupt" in refusal(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
 
 
+@pytest.mark.parametrize(("offset", "value"), [(32, 200), (38, 0x10)], ids=["comment length", "attributes"])
+def test_a_damaged_zip_index_hides_no_file(offset, value):
+    data = bytearray(zipped(PROJECT))
+    data[data.index(b"PK\x01\x02") + offset] = value
+    assert "corrupt" in refusal(bytes(data))
+
+
 def test_a_plain_tar_that_ends_early_or_has_a_bad_header():
     data = tar({"a": bytes(512), "b": b"2"}, format=tarfile.USTAR_FORMAT)
     damaged = [data[:end] for end in (300, 512, 700, 1024, 1100)]

@@ -196,6 +196,7 @@ def test_the_runner_finds_the_epoch_loop():
     assert (found.method, found.place) == ("loop", f"n.py:{line}")
 
 
+@pytest.mark.full
 def test_the_runner_resumes_it(tmp_path):
     setup = "import random, toy\nfrom IPython.display import clear_output\nrandom.seed(1)\nmodel = toy.Model()"
     loop = """%%time
@@ -250,6 +251,7 @@ REFUSED = {
     "JSON is broken at line 4": notebook("x = 1")[:30],
     "JSON is broken.": "[" * 100_000,
     "missing or damaged": notebook({"cell_type": "code", "source": [1]}),
+    "its cells are missing": notebook("x = 1", {"cell_type": "Code", "source": "y = 2"}),
     "is JSON, but": "[]",
     "a web page": "\n<!DOCTYPE html>",
     "is empty": "",

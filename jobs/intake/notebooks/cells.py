@@ -7,6 +7,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 _SAVE_AGAIN = "Open it in Jupyter, save it, and choose it again."
+_IS_CODE = {"code": True, "markdown": False, "raw": False, "heading": False}
 # For notebooks that name a kernel but no language. Any other name may be that of a Python environment.
 _OTHER_KERNELS = re.compile(r"(?:ir|julia|bash|octave|matlab|scala|xcpp\d*)(?:-.*)?")
 
@@ -28,7 +29,7 @@ def code_cells(name: str, data: bytes) -> list[tuple[int, str]]:
             cells = [cell for sheet in notebook["worksheets"] for cell in sheet["cells"]]
         else:
             cells = notebook["cells"]
-        sources = [(number, _source(cell)) for number, cell in enumerate(cells, 1) if cell["cell_type"] == "code"]
+        sources = [(number, _source(cell)) for number, cell in enumerate(cells, 1) if _IS_CODE[cell["cell_type"]]]
     except (AttributeError, KeyError, TypeError):
         raise ValidationError(f"“{name}” is JSON, but its cells are missing or damaged. {_SAVE_AGAIN}") from None
     return [(number, source) for number, source in sources if source.strip()]
