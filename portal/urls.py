@@ -4,12 +4,13 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from portal import api
-from portal.views import health, signin, usage
+from portal.views import health, presets, signin, usage
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="jobs:list")),
     path("", include("jobs.urls")),
     path("usage", usage.pools, name="usage"),
+    path("clusters/add", presets.add, name="add-cluster"),
     path("healthz", health.healthz),
     path("sign-in", LoginView.as_view(), name="sign-in"),
     path("sign-in/<str:secret>", signin.link, name="link"),

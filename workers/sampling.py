@@ -1,5 +1,6 @@
-"""Count each pool's GPUs."""
+"""Count each pool's GPUs, and read what the cluster offers."""
 
+from clusters import offers
 from clusters.models import Account, Cluster
 from gpuportal.schedulers.values import PoolQuery
 from workers.link import Link
@@ -8,6 +9,13 @@ from workers.link import Link
 def falls_to(account: Account) -> bool:
     """One account asks for the whole cluster: its first."""
     return account.cluster.accounts.first() == account
+
+
+def read_offers(link: Link, account: Account) -> None:
+    offered = link.scheduler.offers()
+    if offers.is_news(account, offered):
+        with link.lease.held():
+            offers.store(account, offered)
 
 
 def sample(link: Link, cluster: Cluster) -> None:

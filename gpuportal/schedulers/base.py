@@ -13,6 +13,7 @@ from gpuportal.schedulers.archive import Archive
 from gpuportal.schedulers.errors import ClusterError, NoRoom, Refused, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import check_handle, check_request
+from gpuportal.schedulers.offers import Offers
 from gpuportal.schedulers.transport import Transport
 from gpuportal.schedulers.values import Absent, Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
@@ -35,6 +36,7 @@ class Scheduler(ABC):
     `setup` is POSIX shell, written by staff, and runs before each of the scheduler's commands.
     """
 
+    name: ClassVar[str]
     submit_name: ClassVar[str]
     access: ClassVar[str]
     # How long after its marker a submit may still arrive: the call's deadline, and as long again for a busy scheduler.
@@ -53,6 +55,7 @@ class Scheduler(ABC):
     @classmethod
     def submit_file(cls, request: Request) -> str:
         check_request(request)
+        request.site.check(cls.name)
         return cls._render(request)
 
     def stage(self, request: Request, files: Mapping[str, bytes | Path]) -> None:
@@ -137,6 +140,10 @@ class Scheduler(ABC):
     @abstractmethod
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         """Count everybody's GPUs. One that is in use counts in the first pool that can claim it."""
+
+    @abstractmethod
+    def offers(self) -> Offers:
+        """What this login may ask for."""
 
     @classmethod
     @abstractmethod

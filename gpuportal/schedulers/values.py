@@ -4,12 +4,14 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gpuportal.schedulers.site_options import SiteOptions
+
 Flags = Mapping[str, bool | int | str]
 
 
 @dataclass(frozen=True)
 class Request:
-    """One submission. Nothing here is a user's text, and all of it is checked before it is written anywhere.
+    """One submission. All of it is checked before it is written anywhere, and only `site` comes from a user.
 
     `token` is lower-case hexadecimal. `folder` is absolute, or relative to the account's home.
     `flags` are HTCondor's: `+Attribute` or a site's `want_...` command, with its value. `partitions` are Slurm's.
@@ -27,6 +29,7 @@ class Request:
     partitions: tuple[str, ...] = ()
     setup: str = ""
     python: str = "python3"
+    site: SiteOptions = field(default_factory=SiteOptions)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gpuportal.schedulers.errors import ClusterError, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
 from gpuportal.schedulers.htcondor import feed, slots, spool, states, submit_file
+from gpuportal.schedulers.offers import Offers, names
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 HISTORY_SCAN_LIMIT = 20_000  # a busy site's history is too long to read in one call
@@ -26,6 +27,7 @@ _NO_HISTORY = re.compile(r"HISTORY is (unset|not defined)")
 
 
 class HTCondor(Scheduler):
+    name = "htcondor"
     submit_name = "job.sub"
     access = "chirp"
 
@@ -38,6 +40,12 @@ class HTCondor(Scheduler):
         if reply.code != 0:
             raise self._failure("HTCondor did not list its slots", reply)
         return slots.parse(reply.text, pools)
+
+    def offers(self) -> Offers:
+        reply = self._run(slots.MODELS_COMMAND)
+        if reply.code != 0:
+            raise self._failure("HTCondor did not list its slots", reply)
+        return Offers(gpu_models=names(set(re.split(r"[\n|]", reply.text)) - {"undefined", "error"}))
 
     @classmethod
     def _render(cls, request: Request) -> str:

@@ -7,6 +7,14 @@ from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import printable
 from gpuportal.schedulers.values import PoolQuery, PoolUsage
 
+# A slot names a model by itself only if all its GPUs are alike, and lists only those that are free.
+MODELS_COMMAND = shlex.join(
+    [
+        *("condor_status", "-constraint", "TotalSlotGPUs > 0 || GPUs > 0", "-autoformat:n"),
+        *("GPUs_DeviceName ?: CUDADeviceName", 'join("|", evalInEachContext(DeviceName, AvailableGPUs))'),
+    ]
+)
+
 
 def command(pools: Sequence[PoolQuery]) -> str:
     """One line for each slot, with a column for each pool's constraint.

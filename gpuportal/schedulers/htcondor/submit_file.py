@@ -1,7 +1,8 @@
 """Write job.sub. Its paths are relative to the job folder, where condor_submit runs."""
 
-from gpuportal.schedulers import launcher, receipts
+from gpuportal.schedulers import gpu_models, launcher, receipts
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
+from gpuportal.schedulers.site_options import SiteOptions
 from gpuportal.schedulers.values import Request
 
 EVENT_LOG = "events.log"
@@ -19,6 +20,8 @@ def render(request: Request) -> str:
         f"request_cpus = {request.cpus}",
         f"request_memory = {request.memory_mb}MB",
         f"request_disk = {request.disk_mb}MB" if request.disk_mb else "",
+        _required_gpus(request.site) if request.gpus else "",
+        f"requirements = {request.site.requirements}" if request.site.requirements else "",
     ]
     paragraphs = [
         [
@@ -37,6 +40,16 @@ def render(request: Request) -> str:
         ["queue"],
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _required_gpus(site: SiteOptions) -> str:
+    """Not `gpus_minimum_memory` and its like, which older access points pass over without a word."""
+    clauses = [
+        f'regexp("{gpu_models.pattern(site.gpu_model)}", DeviceName, "i")' if site.gpu_model else "",
+        f"GlobalMemoryMb >= {site.gpu_memory_mb}" if site.gpu_memory_mb else "",
+        f"Capability >= {float(site.gpu_capability)}" if site.gpu_capability else "",
+    ]
+    return f"require_gpus = {' && '.join(filter(None, clauses))}" if any(clauses) else ""
 
 
 def _transfers(request: Request) -> list[str]:

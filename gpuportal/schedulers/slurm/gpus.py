@@ -17,11 +17,20 @@ _GPUS = re.compile(r"(?:gres[:/])?gpu(?::(?P<type>[^:=]+?))??(?:[:=](?P<count>\d
 
 def count(gres: str) -> int:
     """The GPUs in a list such as `gpu:a100:3(IDX:0,2-3),shard:8` or `cpu=4,gres/gpu=2,gres/gpu:a100=2`."""
-    items = re.sub(r"\([^)]*\)", "", gres.replace("(null)", "any").replace(":no_consume", "")).split(",")
-    found = [match for item in items if (match := _GPUS.fullmatch(item.strip()))]
+    found = _entries(gres)
     # With "=", the count without a type is the sum of those with one.
     totals = [match for match in found if "=" in match[0] and not match["type"]]
     return sum(int(match["count"] or 1) for match in totals or found)
+
+
+def types(gres: str) -> set[str]:
+    """With "" for GPUs that have none."""
+    return {match["type"] or "" for match in _entries(gres) if match["count"] != "0"}
+
+
+def _entries(gres: str) -> list[re.Match[str]]:
+    items = re.sub(r"\([^)]*\)", "", gres.replace(":(null)", "").replace(":no_consume", "")).split(",")
+    return [match for item in items if (match := _GPUS.fullmatch(item.strip()))]
 
 
 def usage(nodes: str, jobs: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:

@@ -8,7 +8,8 @@ from gpuportal.schedulers import launcher
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
-from gpuportal.schedulers.slurm import gpus, notes, states, submit_file
+from gpuportal.schedulers.offers import Offers
+from gpuportal.schedulers.slurm import gpus, inventory, notes, states, submit_file
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 SAVING_SECONDS = 600  # that a withdrawn job gets, before it is cancelled
@@ -16,16 +17,26 @@ ACCOUNTING_DAYS = 30
 REQUEUE_SECONDS = 45  # Slurm's default KillWait, and then some
 REQUEUE_POLL_SECONDS = 1.0
 
+# A login's SBATCH_ACCOUNT and the like would override what the job's own file asks for.
+_SBATCH = (
+    "".join(
+        f"grep -q '^#SBATCH --{option}=' job.sbatch && unset SBATCH_{option.upper()}; "
+        for option in ("account", "qos", "reservation")
+    )
+    + "sbatch --parsable"
+)
+
 _ALREADY_ENDED = re.compile(r"already completing or completed|Invalid job id")
 _NO_ACCOUNTING = re.compile(r"accounting storage is disabled|sacct: (command )?not found")
 
 
 class Slurm(Scheduler):
+    name = "slurm"
     submit_name = "job.sbatch"
     access = "shared"
 
     # Some sites refuse a job that asks to be requeued, each in its own words.
-    _submit_commands = (f"sbatch --parsable {submit_name}", f"sbatch --parsable --no-requeue {submit_name}")
+    _submit_commands = (f"{_SBATCH} {submit_name}", f"{_SBATCH} --no-requeue {submit_name}")
     _evidence = ("receipt",)
     _doubtful = re.compile(
         r"(?i)timed? ?out|unable to contact|zero bytes|connection|communication|temporarily|standby mode|try again"
@@ -52,6 +63,12 @@ class Slurm(Scheduler):
 
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         return gpus.usage(self._list(gpus.NODES_COMMAND, "nodes"), self._list(gpus.JOBS_COMMAND, "queue"), pools)
+
+    def offers(self) -> Offers:
+        nodes = self._list(inventory.NODES_COMMAND, "partitions")
+        # These fail where there is no accounting, or where the site keeps them private.
+        replies = [self._run(inventory.ASSOCIATIONS_COMMAND), self._run(inventory.RESERVATIONS_COMMAND)]
+        return inventory.parse(nodes, *(reply.text if reply.code == 0 else "" for reply in replies))
 
     @classmethod
     def _render(cls, request: Request) -> str:

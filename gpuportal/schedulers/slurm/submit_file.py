@@ -8,6 +8,13 @@ NAME_PREFIX = "gpuportal-"  # the token goes in the name, because accounting doe
 OUT_OF_MEMORY = r"exceeded memory limit \([0-9]+ > [0-9]+\)|Exceeded (job|step) memory limit|oom[-_]kill event"
 KILLED = 128 + 9
 MOST_RESTARTS_IF_KILLED = 10  # beyond which the job is left to the portal
+_SITE_OPTIONS = {
+    "slurm_account": "account",
+    "qos": "qos",
+    "constraint": "constraint",
+    "reservation": "reservation",
+    "exclude": "exclude",
+}
 
 _BODY = """\
 echo "$SLURM_JOB_ID" >> {receipt}
@@ -93,15 +100,18 @@ leave exited $status
 
 def render(request: Request) -> str:
     """Disk is left out: the job works in its folder, and --tmp is refused where nodes declare no disk."""
+    site = request.site
     options = [
         f"--job-name={NAME_PREFIX}{request.token}",
         f"--partition={','.join(request.partitions)}" if request.partitions else "",
         "--nodes=1",
         "--ntasks=1",
-        f"--gres=gpu:{request.gpus}" if request.gpus else "",
+        f"--gres=gpu:{site.gpu_model and f'{site.gpu_model}:'}{request.gpus}" if request.gpus else "",
         f"--cpus-per-task={request.cpus}",
         f"--mem={request.memory_mb}M",
         f"--time={request.minutes // 60}:{request.minutes % 60:02d}:00" if request.minutes else "",
+        *(f"--{option}={getattr(site, name)}" for name, option in _SITE_OPTIONS.items() if getattr(site, name)),
+        "--exclusive" if site.exclusive else "",
         "--requeue",
         f"--output={launcher.LOG}",
         "--open-mode=append",
