@@ -44,7 +44,7 @@ def touch(blob: Blob) -> Blob:
 def sweep() -> None:
     """Remove what no job uses, once no open form is likely to."""
     idle = Blob.objects.filter(touched__lt=timezone.now() - timedelta(seconds=settings.KEEP_UPLOADS_SECONDS))
-    for sha256 in idle.filter(inputs=None, origin_files=None).values_list("pk", flat=True):
+    for sha256 in idle.filter(inputs=None, origin_files=None, projects=None).values_list("pk", flat=True):
         with transaction.atomic():
             if blob := idle.select_for_update().filter(pk=sha256).first():
                 path = blob.path

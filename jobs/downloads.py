@@ -3,7 +3,7 @@
 from django.http import FileResponse, Http404, StreamingHttpResponse
 
 from jobs import logs
-from jobs.models import Artifact, Job
+from jobs.models import Artifact, Blob, Job
 
 
 def artifact(job: Job, name: str) -> FileResponse:
@@ -24,8 +24,18 @@ def input_file(job: Job, input_id: int) -> FileResponse:
     found = job.inputs.select_related("blob").filter(pk=input_id).first()
     if found is None:
         raise Http404(f"Job {job.pk} has no such file.")
+    return _upload(found.blob, found.name)
+
+
+def project(job: Job) -> FileResponse:
+    if job.project is None:
+        raise Http404(f"Job {job.pk} was not uploaded as a project.")
+    return _upload(job.project, job.project_name)
+
+
+def _upload(blob: Blob, name: str) -> FileResponse:
     return FileResponse(
-        found.blob.path.open("rb"), as_attachment=True, filename=found.name, content_type="application/octet-stream"
+        blob.path.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
     )
 
 

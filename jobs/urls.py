@@ -25,6 +25,7 @@ urlpatterns = [
     path("jobs/<int:job_id>/log", files.log, name="log"),
     path("jobs/<int:job_id>/log/view", files.log_view, name="log-view"),
     path("jobs/<int:job_id>/inputs/<int:input_id>", files.input_file, name="input"),
+    path("jobs/<int:job_id>/project", files.project, name="project"),
     path("jobs/<int:job_id>/artifacts/<str:name>", files.artifact, name="artifact"),
     path("jobs/<int:job_id>/artifacts/<str:name>/pin", detail.pin, {"pinned": True}, name="pin"),
     path("jobs/<int:job_id>/artifacts/<str:name>/unpin", detail.pin, {"pinned": False}, name="unpin"),

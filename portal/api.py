@@ -1,5 +1,6 @@
 """/api/v1: tokens, the shared refusal body, and the routes that are not about one job."""
 
+import dataclasses
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
@@ -10,7 +11,7 @@ from ninja import NinjaAPI, Query
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.security import HttpBearer
 
-from clusters import access
+from clusters import access, offers
 from jobs import usage
 from jobs.api import routes
 from jobs.api.refusal import Refusal
@@ -41,6 +42,7 @@ def clusters(request: HttpRequest) -> list[dict[str, Any]]:
             "practice": account.cluster.practice,
             "pools": list(account.cluster.pools.filter(enabled=True).values("name", "title", "reaches", "risks")),
             "environments": [environment.name for environment in account.cluster.environments.all()],
+            "offers": dataclasses.asdict(offers.of(account)),
         }
         for name, account in access.accounts_of(request.user).items()
     ]

@@ -9,7 +9,7 @@ from jobs import endings
 from jobs.models import Job, OriginFile, Submission
 
 _AS_THEY_ARE = (
-    *("entry", "interpreter", "arguments", "seed", "outputs"),
+    *("entry", "interpreter", "command", "arguments", "variables", "seed", "outputs"),
     *("checkpoint_epochs", "checkpoint_minutes", "keep_checkpoints"),
 )
 
@@ -20,13 +20,19 @@ def render(submission: Submission, access: str) -> bytes:
         "format": 1,
         "access": access,
         **{name: getattr(job, name) for name in _AS_THEY_ARE},
-        "code": hashlib.sha256(json.dumps([job.code_hash, job.entry, job.arguments]).encode()).hexdigest(),
+        "code": _code(job),
         "identity": f"{job.pk}-{job.created.timestamp():.0f}",
         "first_start": submission.first_start,
         "most_idle_starts": settings.MAX_IDLE_STARTS,
         "origin": _origin(job),
     }
     return json.dumps(fields, indent=1).encode()
+
+
+def _code(job: Job) -> str:
+    """Checkpoints record it, so a job without variables must keep the hash that it has always had."""
+    deciding = [job.code_hash, job.entry, job.arguments, *([sorted(job.variables.items())] if job.variables else [])]
+    return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()
 
 
 def origin_path(file: OriginFile) -> str:

@@ -145,6 +145,8 @@ def _become_guard() -> None:
 
 
 def _command(spec: Spec, working_folder: Path) -> list[str]:
+    if spec.command:
+        return list(spec.command)
     if spec.interpreter != "shell":
         # Python gives these three a meaning even after `--`.
         return [sys.executable, "--", f"./{spec.entry}" if spec.entry in ("-", "-c", "-m") else spec.entry]
@@ -180,7 +182,7 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     # A copy, because the hook imports from it for hours and the job folder's may be replaced meanwhile.
     shutil.copyfile(Path(__file__).parents[1], site / "runner.pyz")
 
-    variables = dict(os.environ)
+    variables = {**os.environ, **dict(spec.variables)}
     search_path = [str(site), variables["PYTHONPATH"]] if variables.get("PYTHONPATH") else [str(site)]
     variables.update(
         PYTHONPATH=os.pathsep.join(search_path),
@@ -191,7 +193,8 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     if spec.interpreter == "shell":
         commands = _python_commands(exchange.private / "bin", site)
         # Last come the Python's own programs, such as torchrun, in case its environment is not activated.
-        variables["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path(), str(Path(sys.executable).parent)])
+        path = [str(commands), *os.get_exec_path(variables), str(Path(sys.executable).parent)]
+        variables["PATH"] = os.pathsep.join(path)
     # Otherwise `list(set(labels))` would number the classes differently after a resume.
     variables.setdefault("PYTHONHASHSEED", str(spec.seed))
     return variables

@@ -36,6 +36,8 @@ class Spec:
     outputs: tuple[str, ...] = ()
     origin: Origin | None = None
     identity: str = ""
+    command: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def read(cls, path: Path) -> Spec:
@@ -53,6 +55,8 @@ class Spec:
             first_start=fields.get("first_start") or 1,
             interpreter=fields.get("interpreter") or "python",
             identity=fields.get("identity") or "",
+            command=tuple(native(word) for word in fields.get("command") or ()),
+            variables=tuple((name, native(value)) for name, value in (fields.get("variables") or {}).items()),
             code=fields.get("code") or "",
             keep_checkpoints=fields.get("keep_checkpoints"),
             most_idle_starts=fields.get("most_idle_starts"),

@@ -38,7 +38,7 @@ def _from_json(body: bytes) -> QueryDict:
     if not isinstance(fields, dict):
         raise Refusal(422, "The body must be a JSON object.")
     for name, value in fields.items():
-        if isinstance(value, dict) or (isinstance(value, list) and name not in ("pools", "outputs")):
+        if isinstance(value, dict) or (isinstance(value, list) and name not in ("pools", "outputs", "variables")):
             raise Refusal.of_fields({name[:100]: ["Send one value."]})
         values = value if isinstance(value, list) else ["" if value is None else value]
         data.setlist(name, [item if isinstance(item, str) else json.dumps(item) for item in values])

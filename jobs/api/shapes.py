@@ -1,7 +1,9 @@
 """The JSON that the routes answer with. Fields may be added, and are never removed or renamed."""
 
+import dataclasses
 from typing import Any
 
+from gpuportal.schedulers.site_options import SiteOptions
 from jobs import protection
 from jobs.listings import File
 from jobs.models import Artifact, Event, Job, Start, Submission
@@ -11,7 +13,7 @@ _JOB = (
     *("epoch", "epochs", "step", "steps", "seconds_left", "metrics", "checkpoint_epoch"),
     *("entry", "arguments", "code_hash", "seed", "environment", "pools", "job_length"),
     *("gpus", "cpus", "memory_mb", "disk_mb", "minutes", "checkpoint_epochs", "checkpoint_minutes"),
-    *("pause_requested", "keep_checkpoints", "sync_checkpoints", "outputs"),
+    *("pause_requested", "keep_checkpoints", "sync_checkpoints", "outputs", "command", "variables"),
 )
 
 
@@ -20,6 +22,7 @@ def job(row: Job) -> dict[str, Any]:
     verdict = protection.of(row)
     return {
         **_pick(row, *_JOB),
+        **dataclasses.asdict(SiteOptions(**row.site_options)),
         "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
         "forecast": row.forecast or None,
         "protection": verdict and {**verdict.protection.event_fields(), "source": verdict.source},

@@ -13,7 +13,6 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import IO, Any, cast
 
 from django.core.exceptions import ValidationError
@@ -22,8 +21,6 @@ from jobs import units
 from jobs.intake.spool import Spool
 from jobs.intake.trees import LONGEST_PATH, Tree, Unpacked, opened
 from jobs.intake.uploads import Upload
-
-__all__ = ["Unpacked", "arrange", "is_archive", "unpack"]
 
 MOST_CPU_SECONDS = 120
 
@@ -83,15 +80,6 @@ def unpack(upload: Upload, most_bytes: int, most_files: int) -> Unpacked:
             raise ValidationError(
                 f"{tree.label} is truncated or corrupt. Pack the project again, and upload it once that has finished."
             ) from error
-    return tree.finish()
-
-
-def arrange(files: list[Upload]) -> Unpacked:
-    """Treat the files of an uploaded folder, named by their paths, as an archive's members."""
-    tree = Tree("The folder", sys.maxsize, len(files))
-    for upload in files:
-        if (path := tree.admit(upload.name)) is not None:
-            tree.add_file(replace(upload, name=path))
     return tree.finish()
 
 
@@ -190,7 +178,7 @@ def _read_tar(stream: _TarStream, tree: Tree) -> None:
             elif member.issym() or member.islnk():
                 tree.add_link(path, _decoded(member.linkname.encode(errors="surrogateescape"))[0], member.islnk())
             elif member.isreg() and (content := archive.extractfile(member)):
-                tree.add_file(spool.add(path, _counted(content, tree)), bool(member.mode & stat.S_IXUSR))
+                tree.add_file(spool.add(path, _counted(content, tree)))
             else:
                 raise _special(tree, path)
         stream.allowance = _LARGEST_TAR_HEADER
@@ -230,7 +218,7 @@ def _read_zip(stream: _Metered, tree: Tree) -> None:
                 if stat.S_ISLNK(mode):
                     tree.add_link(path, _decoded(content.read(LONGEST_PATH + 1))[0])
                 else:
-                    tree.add_file(spool.add(path, _counted(content, tree)), bool(mode & stat.S_IXUSR))
+                    tree.add_file(spool.add(path, _counted(content, tree)))
 
 
 def _zip_name(member: zipfile.ZipInfo) -> tuple[str, bool]:

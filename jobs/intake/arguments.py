@@ -9,15 +9,15 @@ _PIECE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\\r\n|\\.""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(\r\n|.)", re.DOTALL)
 
 
-def split(text: str) -> list[str]:
+def split(text: str, what: str = "The text of the arguments") -> list[str]:
     try:
         return shlex.split(_PIECE.sub(_as_shlex_reads_it, text))
     except ValueError as error:
         if "quotation" in str(error):
             raise ValidationError(
-                "The arguments have a quotation mark that is never closed. Close it, or put a backslash before it."
+                f"{what} has a quotation mark that is never closed. Close it, or put a backslash before it."
             ) from None
-        raise ValidationError("The arguments end with a backslash. Remove it, or double it.") from None
+        raise ValidationError(f"{what} ends with a backslash. Remove it, or double it.") from None
 
 
 def _as_shlex_reads_it(piece: re.Match[str]) -> str:

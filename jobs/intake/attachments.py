@@ -9,14 +9,16 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.utils.datastructures import MultiValueDict
 
-from jobs.intake import receiving, scripts, uploads
+from jobs.intake import code, receiving, uploads
 from jobs.intake.uploads import TOO_LARGE, Upload
+
+LONGEST_ENTRY = 1000
 
 
 class Attachments:
     """`script` and `files` hold all that arrived, faulty or not, so that a refusal can keep it.
 
-    After `check`, `to_run` holds the usable ones, script first, or none if there is no usable script.
+    After `check`, `code` is what there is to run, or None if there is no usable script.
     """
 
     def __init__(
@@ -24,8 +26,8 @@ class Attachments:
     ) -> None:
         self._user_id = user_id
         self.errors: list[tuple[str, ValidationError]] = []
-        self.warnings: list[str] = []
-        self.to_run: list[Upload] = []
+        self.code: code.Code | None = None
+        self._entry = (data.get("entry") or "")[: LONGEST_ENTRY + 1]
         new_scripts = self._received("script", files)
         if len(new_scripts) > 1:
             self._refuse("script", "A job has one script. Send the others as “files”.")
@@ -37,40 +39,27 @@ class Attachments:
         replaced = {upload.name for upload in new}
         self.files = [upload for upload in self._kept("files", data) if upload.name not in replaced] + new
 
-    def check(self, script_needed: bool) -> list[Upload]:
-        """The files to run with, script first."""
-        checked: dict[str, Upload] = {}
-        if self.script:
-            with self._faults_of("script"):
-                checked[self.script.name] = self._tidy(self.script)
-        elif script_needed and not any(field == "script" for field, _ in self.errors):
-            self._refuse("script", "Choose the Python or shell script to run, as a file.")
+    def check(self, script_needed: bool) -> None:
+        if script_needed and not self.script and not any(field == "script" for field, _ in self.errors):
+            self._refuse("script", "Choose the Python or shell script to run, or a notebook, folder or archive.")
 
         seen = {self.script.name: self.script} if self.script else {}
         for upload in self.files:
-            if (first := seen.setdefault(upload.name, upload)) is not upload:
-                # Selecting a whole folder as more files takes the script along, which is no mistake.
-                if first.size != upload.size or first.read() != upload.read():
-                    self._refuse("files", f"Two different files are named “{upload.name}”. Rename or remove one.")
-                continue
-            checked[upload.name] = upload
-            if upload.name.endswith((".py", ".sh")) and upload.size <= settings.MAX_SCRIPT_BYTES:
-                with contextlib.suppress(ValidationError):  # an empty __init__.py, say
-                    checked[upload.name] = self._tidy(upload)
+            first = seen.setdefault(upload.name, upload)
+            # Selecting all of a folder's files as more files takes the script along, which is no mistake.
+            if first is not upload and (first.size != upload.size or first.read() != upload.read()):
+                self._refuse("files", f"Two different files are named “{upload.name}”. Rename or remove one.")
 
         if len(seen) > settings.MAX_UPLOAD_FILES:
             self._refuse("files", receiving.too_many_files(), TOO_LARGE)
         elif sum(upload.size for upload in seen.values()) > settings.MAX_UPLOAD_BYTES:
             self._refuse("files", receiving.too_large(max(seen.values(), key=lambda file: file.size).name), TOO_LARGE)
-        files = list(checked.values())
-        self.to_run = files if self.script and self.script.name in checked else []
-        return files
-
-    def _tidy(self, upload: Upload) -> Upload:
-        data = scripts.tidy(upload.name, upload.read())
-        if warning := scripts.syntax_warning(upload.name, data):
-            self.warnings.append(warning)
-        return Upload.of(upload.name, data)
+        if self.script:
+            try:
+                self.code = code.assemble(self.script, list(seen.values())[1:], self._entry)
+            except ValidationError as faults:
+                for field, (error, *_) in faults.error_dict.items():
+                    self._refuse(field, str(error.message), error.code)
 
     def _received(self, field: str, files: MultiValueDict[str, UploadedFile[Any]]) -> list[Upload]:
         found = []

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 import secrets
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,11 @@ from gpuportal.runner.protection import Protection
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
 from jobs import actions, checkpoints, submissions
-from jobs.intake import forecasting, scripts
+from jobs.intake import forecasting
+from jobs.intake.code import Code
 from jobs.intake.origins import Origin
 from jobs.intake.placement import Placement, Resources
-from jobs.intake.uploads import Upload
+from jobs.intake.wishes import Wishes
 from jobs.models import Blob, Event, Input, Job, OriginFile
 from jobs.states import State
 from jobs.transitions import locked, move, record
@@ -24,14 +26,17 @@ from jobs.transitions import locked, move, record
 # What the timeline mentions when a resume changes it.
 _CHANGES = {
     "code_hash": "other code",
+    "entry": "another entry point",
     "arguments": "other arguments",
+    "variables": "other variables",
+    "site_options": "other site options",
     "gpus": "{} GPUs",
     "cpus": "{} CPUs",
     "memory_mb": "{:,} MB of memory",
     "disk_mb": "{:,} MB of disk",
     "minutes": "another time limit",
 }
-_DECIDE_PROTECTION = ("code_hash", "entry", "arguments")
+_DECIDE_PROTECTION = ("code_hash", "entry", "arguments", "variables")
 
 
 @dataclass(frozen=True)
@@ -47,18 +52,20 @@ class Saving:
 
 @dataclass(frozen=True)
 class Draft:
-    """`files` begins with the script. Only a draft made for a preview may have none."""
+    """Only a draft made for a preview may have no code."""
 
     owner_id: int
     name: str
-    files: list[Upload]
+    code: Code | None
     arguments: list[str]
+    variables: dict[str, str]
     origin: Origin | None
     account: Account
     environment: Environment
     pools: list[Pool]
     resources: Resources
     placement: Placement
+    wishes: Wishes
     saving: Saving
     warnings: list[str]
 
@@ -66,7 +73,7 @@ class Draft:
         return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
 
     def forecast(self) -> Protection | None:
-        return forecasting.forecast(self.files) if self.files else None
+        return forecasting.forecast(self.code.as_scripts()) if self.code else None
 
     def submit(self) -> Job:
         stored = self._store()
@@ -112,18 +119,25 @@ class Draft:
         return job
 
     def _store(self) -> dict[str, Blob]:
-        return {upload.name: upload.store() for upload in self.files}
+        assert self.code
+        return {upload.name: upload.store() for upload in self.code.files}
 
     def _fields(self, stored: dict[str, Blob]) -> dict[str, Any]:
-        script = self.files[0]
+        assert self.code
+        code, project = self.code, self.code.project
         return {
-            "name": self.name or script.name,
-            "entry": script.name,
-            "is_shell": scripts.is_shell(script.name, script.read()),
+            "name": self.name or default_name(project.name if project else "", code.entry.text),
+            "entry": code.entry.text,
+            "command": list(code.entry.command),
+            "project": project and project.store(),
+            "project_name": project.name if project else "",
+            "is_shell": code.is_shell,
             "arguments": self.arguments,
+            "variables": self.variables,
+            "site_options": self.wishes.asked.given(),
             "code_hash": _code_hash(stored),
             "warnings": self.warnings,
-            "forecast": forecasting.forecast(self.files).event_fields(),
+            "forecast": forecasting.forecast(code.as_scripts()).event_fields(),
             "account": self.account,
             "environment": self.environment.name,
             "pools": [pool.name for pool in self.pools],
@@ -133,7 +147,11 @@ class Draft:
         }
 
     def _send(self, job: Job, stored: dict[str, Blob]) -> None:
-        Input.objects.bulk_create(Input(job=job, name=name, blob=blob) for name, blob in stored.items())
+        assert self.code
+        unpacked = self.code.unpacked
+        Input.objects.bulk_create(
+            Input(job=job, name=name, blob=blob, unpacked=name in unpacked) for name, blob in stored.items()
+        )
         submissions.add(job, self._request())
 
     def _request(self) -> Request:
@@ -142,11 +160,16 @@ class Draft:
             token="0" * 32,
             folder=submissions.folder_for(self.account, "ID", "0" * 32),
             flags=self.placement.flags,
-            partitions=self.placement.partitions,
+            partitions=self.wishes.partitions,
+            site=self.wishes.sent,
             setup=self.environment.setup,
             python=self.environment.python,
             **dataclasses.asdict(self.resources),
         )
+
+
+def default_name(project: str, entry: str) -> str:
+    return (re.sub(r"(?i)(\.tar)?\.\w+$", "", project) or entry)[:255]
 
 
 def _code_hash(files: dict[str, Blob]) -> str:

@@ -10,14 +10,15 @@ from django.utils.datastructures import MultiValueDict
 
 from clusters import access
 from clusters.models import Account, Cluster, Environment, Pool
-from jobs.intake import arguments, origins, patterns, placement
-from jobs.intake.attachments import Attachments
+from jobs.intake import arguments, origins, patterns, placement, variables, wishes
+from jobs.intake.attachments import LONGEST_ENTRY, Attachments
 from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
 from jobs.models import Job
 
 DEFAULTS = {"gpus": 1, "cpus": 1, "memory_mb": 2048, "disk_mb": 2048, "minutes": None}
 KEEP_CHECKPOINTS = 5
+_YES = ("true", "1", "on")
 
 
 def _count(label: str, least: int, most: int) -> forms.IntegerField:
@@ -41,6 +42,11 @@ def _text(label: str, longest: int, **options: Any) -> forms.CharField:
     return forms.CharField(label=label, max_length=longest, required=False, error_messages=messages, **options)
 
 
+def _option(name: str, suggested: bool = False) -> forms.CharField:
+    attributes = {"spellcheck": "false", "autocomplete": "off", **({"list": f"{name}-offers"} if suggested else {})}
+    return _text(wishes.LABELS[name], 1000, widget=forms.TextInput(attributes))
+
+
 class _Names(forms.MultipleChoiceField):
     def valid_value(self, value: str) -> bool:
         return True  # they depend on the cluster
@@ -52,6 +58,8 @@ class JobForm(forms.Form):
     files = forms.Field(required=False)  # type: ignore[assignment]
     name = _text("Name", 255)
     arguments = _text("Arguments", 32000, strip=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}))
+    entry = _text("Entry point", LONGEST_ENTRY, widget=forms.TextInput({"spellcheck": "false"}))
+    variables = _text("Environment variables", 32000, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}))
     cluster = _text("Cluster", 200)
     environment = _text("Environment", 200)
     pools = _Names(required=False)
@@ -61,6 +69,16 @@ class JobForm(forms.Form):
     memory_mb = _count("Memory (MB)", 1, 10**8)
     disk_mb = _count("Disk (MB)", 1, 10**9)
     minutes = _count("Time limit (minutes)", 1, 366 * 1440)
+    gpu_model = _option("gpu_model", suggested=True)
+    gpu_memory_mb = _count(wishes.LABELS["gpu_memory_mb"], 1, 10**7)
+    gpu_capability = _option("gpu_capability")
+    requirements = _option("requirements")
+    slurm_account = _option("slurm_account", suggested=True)
+    qos = _option("qos", suggested=True)
+    constraint = _option("constraint", suggested=True)
+    reservation = _option("reservation", suggested=True)
+    exclude = _option("exclude")
+    exclusive = _text(wishes.LABELS["exclusive"], 5)
     checkpoint_epochs = _count("Epochs between checkpoints", 1, 10**9)
     checkpoint_minutes = forms.FloatField(
         label="Minutes between checkpoints",
@@ -99,10 +117,22 @@ class JobForm(forms.Form):
 
     @property
     def too_large(self) -> bool:
-        return any(self.has_error(field, TOO_LARGE) for field in ("script", "files"))
+        return any(self.has_error(field, TOO_LARGE) for field in ("script", "files", "entry"))
+
+    @property
+    def is_exclusive(self) -> bool:
+        return str(self["exclusive"].value()).lower() in _YES
 
     def clean_arguments(self) -> list[str]:
         return arguments.split(self.cleaned_data["arguments"])
+
+    def clean_variables(self) -> dict[str, str]:
+        return variables.read(cast(MultiValueDict[str, str], self.data).getlist("variables"))
+
+    def clean_exclusive(self) -> bool:
+        if self.cleaned_data["exclusive"].lower() not in ("", "false", "0", *_YES):
+            raise ValidationError("Exclusive node: send true or false.")
+        return self.is_exclusive
 
     def clean_outputs(self) -> list[str]:
         return patterns.split(cast(MultiValueDict[str, str], self.data).getlist("outputs"))
@@ -129,7 +159,8 @@ class JobForm(forms.Form):
         return minutes
 
     def clean(self) -> None:
-        files = self.attachments.check(self._script_needed)
+        self.attachments.check(self._script_needed)
+        code = self.attachments.code
         for field, error in self.attachments.errors:
             self.add_error(field, error)
         if (account := self.cleaned_data.get("cluster")) is None:
@@ -137,29 +168,36 @@ class JobForm(forms.Form):
         environment, pools = self._environment(account.cluster), self._pools(account.cluster)
         if not pools or self.errors.keys() & {*DEFAULTS, "job_length"}:
             return
-        resources = self._resources(files)
+        resources = self._resources(code.files if code else self.attachments.files)
         placed = placement.place(pools, resources, self.cleaned_data["job_length"])
+        wished = wishes.weigh(self.cleaned_data, account, pools, placed.partitions, resources.gpus)
         if self.errors or environment is None:
             return
-        epochs, minutes = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
-        warnings = [*self.attachments.warnings, *placed.warnings]
-        if not epochs and minutes and resources.minutes and minutes >= resources.minutes:
+        epochs, asked = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
+        minutes, about_interval = placement.fit_interval(pools, asked)
+        warnings = [*(code.warnings if code else ()), *placed.warnings, *wished.warnings, *about_interval]
+        warnings += variables.warnings(self.cleaned_data["variables"])
+        if not epochs and asked and minutes and resources.minutes and minutes >= resources.minutes:
             warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
+        if 0 < (wished.asked.gpu_memory_mb or 0) <= 200:
+            warnings.append(f"Every GPU has {wished.asked.gpu_memory_mb} MB of memory. 1 GB is 1,024 MB.")
         if resources.memory_mb <= 500:
             warnings.append(f"{resources.memory_mb} MB of memory is too little for most training. 1 GB is 1,024 MB.")
         self.draft = Draft(
             owner_id=self.user.pk,
             name=self.cleaned_data["name"],
-            files=files,
+            code=code,
             arguments=self.cleaned_data["arguments"],
+            variables=self.cleaned_data["variables"],
             origin=self.cleaned_data["start_from"],
             account=account,
             environment=environment,
             pools=pools,
             resources=resources,
             placement=placed,
+            wishes=wished,
             saving=Saving(
-                checkpoint_epochs=epochs or (None if minutes else 1),
+                checkpoint_epochs=epochs or (None if asked else 1),
                 checkpoint_minutes=minutes,
                 keep_checkpoints=self.cleaned_data["keep_checkpoints"] or KEEP_CHECKPOINTS,
                 sync_checkpoints=self.cleaned_data["sync_checkpoints"] or Job.Sync.EVERY,

@@ -10,6 +10,8 @@ from clusters.models import JobLength, Pool
 from gpuportal.schedulers.values import Flags
 from jobs import units
 
+INTERVAL_SHARE = 0.9  # of a pool's limit. The rest is for starting, saving and uploading
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -44,6 +46,19 @@ def place(pools: Sequence[Pool], resources: Resources, job_length: str) -> Place
     # Slurm may refuse the whole job over one partition that cannot take it.
     partitions = tuple(dict.fromkeys(pool.partition for pool in pools if pool.partition and not misfits[pool]))
     return Placement(_merge_flags(lengths), partitions, job_length, warnings)
+
+
+def fit_interval(pools: Sequence[Pool], minutes: float | None) -> tuple[float | None, list[str]]:
+    """The minutes between checkpoints that all of the pools allow, and a warning if that overrides the user's."""
+    limits = {pool.checkpoint_minutes: pool for pool in pools if pool.checkpoint_minutes}
+    if not limits:
+        return minutes, []
+    limit = min(limits)
+    longest = round(limit * INTERVAL_SHARE, 1)
+    if minutes is None or minutes <= longest:
+        return minutes or longest, []
+    need = f"A job in {limits[limit].name} must store a checkpoint within {units.duration(limit * 60)}"
+    return longest, [f"{need}, so this one saves every {longest:g} minutes."]
 
 
 def _check_exclusions(pools: Sequence[Pool]) -> None:

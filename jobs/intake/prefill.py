@@ -7,12 +7,17 @@ from django.conf import settings
 from django.http import QueryDict
 
 from clusters.models import Cluster
-from jobs.intake import origins, uploads
+from gpuportal.schedulers import site_options
+from jobs.intake import origins, uploads, variables
+from jobs.intake.code import FROM_NOTEBOOK
+from jobs.intake.draft import default_name
 from jobs.intake.form import DEFAULTS, KEEP_CHECKPOINTS
 from jobs.intake.uploads import Upload
 from jobs.models import Job
 
 EXAMPLE = "train_digits.py"
+# The fields that mean nothing on another cluster.
+OF_A_CLUSTER = ("environment", "pools", "job_length", *sorted({*site_options.NAMES} - {*site_options.OF_GPUS}))
 
 
 def blank() -> QueryDict:
@@ -36,10 +41,10 @@ def example(user_id: int) -> QueryDict:
 
 
 def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
-    tickets = {
-        file.name: uploads.keep(Upload(file.name, file.blob.size, file.blob), job.owner_id).ticket
-        for file in job.inputs.select_related("blob")
-    }
+    given = job.inputs.filter(unpacked=False).select_related("blob")
+    files = [(job.project_name, job.project)] if job.project else []
+    files += [(file.name, file.blob) for file in given]
+    script, *more = (uploads.keep(Upload(name, blob.size, blob), job.owner_id).ticket for name, blob in files)
     same = (
         *DEFAULTS,
         "environment",
@@ -52,20 +57,23 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
     data = _fields(
         {
             **{name: getattr(job, name) for name in same},
-            "name": "" if job.name == job.entry else job.name,
+            "name": "" if job.name == default_name(job.project_name, job.entry) else job.name,
+            "entry": _entry(job),
+            "variables": variables.write(job.variables),
+            **job.site_options,
             "arguments": shlex.join(job.arguments),
             "cluster": job.cluster.name,
             "checkpoint_minutes": job.checkpoint_minutes and str(job.checkpoint_minutes).removesuffix(".0"),
             "outputs": ", ".join(job.outputs),
             "start_from": job.start_from and f"{job.pk}/{origins.INHERITED}",
-            "kept_script": tickets.pop(job.entry),
-            "kept_files": list(tickets.values()),
+            "kept_script": script,
+            "kept_files": more,
         }
     )
     if changes:
         outdated = []
         if changes.get("cluster", job.cluster.name) != job.cluster.name:
-            outdated += ["environment", "pools", "job_length"]
+            outdated += OF_A_CLUSTER
         if "pools" in changes:
             outdated += ["job_length"]
         if changes.keys() & {"checkpoint_epochs", "checkpoint_minutes"}:
@@ -73,6 +81,15 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
         for name in (*outdated, *changes):
             data.setlist(name, changes.getlist(name))
     return data
+
+
+def _entry(job: Job) -> str:
+    """Empty for a lone script, so that a corrected one may have another name."""
+    if job.command:
+        return job.entry
+    if not job.project_id:
+        return ""
+    return job.entry.removesuffix(".py") if job.entry.endswith(FROM_NOTEBOOK) else job.entry
 
 
 def _fields(values: Mapping[str, object]) -> QueryDict:

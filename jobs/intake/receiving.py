@@ -8,6 +8,9 @@ from django.core.files.uploadhandler import TemporaryFileUploadHandler
 
 from jobs import units
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz")
+NOTEBOOK_FACTOR = 10  # it holds its pictures
+
 
 class Discarded(SimpleUploadedFile):
     """Stands in for a file that was past a limit, so that the rest of the form still arrives."""
@@ -21,21 +24,20 @@ class LimitedUploadHandler(TemporaryFileUploadHandler):
     files = 0
     kept_bytes = 0
     received = 0
+    most_as_script = 0
     why_not = ""
 
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         super().new_file(*args, **kwargs)
         self.files += 1
         self.received = 0
+        self.most_as_script = most_bytes(str(self.file_name))
         self.why_not = too_many_files() if self.files > settings.MAX_UPLOAD_FILES else ""
 
     def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
         self.received += len(raw_data)
-        if self.field_name == "script" and self.received > settings.MAX_SCRIPT_BYTES:
-            self.why_not = (
-                f"“{self.file_name}” is too large: a script may have {units.size(settings.MAX_SCRIPT_BYTES)}. "
-                "Upload data as more files."
-            )
+        if self.field_name == "script" and self.received > self.most_as_script:
+            self.why_not = script_too_large(str(self.file_name))
         elif self.kept_bytes + self.received > settings.MAX_UPLOAD_BYTES:
             self.why_not = too_large(str(self.file_name))
         if not self.why_not:
@@ -49,8 +51,23 @@ class LimitedUploadHandler(TemporaryFileUploadHandler):
         return super().file_complete(file_size)
 
 
+def most_bytes(name: str) -> int:
+    """For an upload in the script's field."""
+    if name.lower().endswith(ARCHIVE_SUFFIXES):
+        return int(settings.MAX_UPLOAD_BYTES)
+    return int(settings.MAX_SCRIPT_BYTES) * (NOTEBOOK_FACTOR if name.lower().endswith(".ipynb") else 1)
+
+
+def script_too_large(name: str) -> str:
+    if name.lower().endswith(ARCHIVE_SUFFIXES):
+        return too_large(name)
+    if name.lower().endswith(".ipynb"):
+        return f"“{name}” is too large: a notebook may have {units.size(most_bytes(name))}. Clear its outputs."
+    return f"“{name}” is too large: a script may have {units.size(most_bytes(name))}. Upload data as more files."
+
+
 def too_many_files() -> str:
-    return f"Too many files: a job may have {settings.MAX_UPLOAD_FILES}. Pack the small ones into one archive."
+    return f"Too many files: a job may have {settings.MAX_UPLOAD_FILES}. Upload the project as a folder or an archive."
 
 
 def too_large(name: str) -> str:

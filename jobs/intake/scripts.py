@@ -14,7 +14,6 @@ _LARGEST_CHECKED = 1 << 20
 _CODING_LINE = re.compile(r"\A((?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*)[-\w.]+")
 _SHELL = re.compile(r"#![^\n]*\b(?:ba|z|k|da|t?c)?sh\b")
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
-_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"7z\xbc\xaf")
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -22,16 +21,13 @@ _WIDE_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _OTHER_KINDS = {
-    ".ipynb": "a notebook. Export it first, with “jupyter nbconvert --to script”",
-    ".sbatch": "a submit file, which the portal writes for you. Upload the script that it runs",
-    ".sub": "a submit file, which the portal writes for you. Upload the script that it runs",
+    ".sbatch": "a submit file. Import it to fill the form, and upload the script that it runs",
+    ".sub": "a submit file. Import it to fill the form, and upload the script that it runs",
 }
 
 
 def tidy(name: str, data: bytes) -> bytes:
     """Return the bytes to run: the same ones, unless Python could not read them."""
-    if data.startswith(_ARCHIVES) or data[257:263] == b"ustar\0":
-        raise ValidationError(f"“{name}” is an archive. Upload the script itself, and the rest as more files.")
     text, readable = _decode(data)
     if "\0" in text or len(_BINARY.findall(text[:4096])) > 8 or data.startswith(b"%PDF-"):
         raise ValidationError(f"“{name}” is a binary file, not a script. Choose the script's .py or .sh file.")
@@ -123,8 +119,6 @@ def _wide_encoding(data: bytes) -> str | None:
 
 
 def _other_kind(name: str, text: str) -> str | None:
-    if text.lstrip().startswith("{") and '"nbformat"' in text:
-        return _OTHER_KINDS[".ipynb"]
     if text.startswith("{\\rtf"):
         return "rich text. Save it as plain text"
     if re.match(r"\s*<(?:!doctype html|html)", text, re.IGNORECASE):

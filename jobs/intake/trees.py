@@ -1,4 +1,4 @@
-"""Turn the members of an archive or a folder into a project's files. No member's name ever reaches the disk."""
+"""Turn the members of an archive into a project's files. No member's name ever reaches the disk."""
 
 import hashlib
 import re
@@ -30,7 +30,6 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 class Unpacked:
     files: list[Upload]
     top: str
-    executables: frozenset[str]
     notes: list[str]
 
 
@@ -47,7 +46,6 @@ class Tree:
         self._files: dict[str, Upload] = {}
         self._links: dict[str, str] = {}
         self._folders: defaultdict[str, set[str]] = defaultdict(set)
-        self._executables: set[str] = set()
         self._clutter: set[str] = set()
         self._dangling: set[str] = set()
 
@@ -69,14 +67,12 @@ class Tree:
         self._enter(path)
         self._folders.setdefault(path, set())
 
-    def add_file(self, upload: Upload, executable: bool = False) -> None:
+    def add_file(self, upload: Upload) -> None:
         path = upload.name
         self._claim(path)
         first = self._files.setdefault(path, upload)
         if path in self._links or (first is not upload and _digest(first) != _digest(upload)):
             raise self._twice(path)
-        if executable:
-            self._executables.add(path)
         if len(self._files) > self._most_files:
             raise self.too_large(f"has more than the {self._most_files:,} files that a project may have")
 
@@ -102,7 +98,7 @@ class Tree:
         links, self._links = self._links, {}
         sources = [found for link in links for found in self._sources(link, links, prefix)]
         for path, source in sources:
-            self.add_file(replace(self._files[source], name=path), source in self._executables)
+            self.add_file(replace(self._files[source], name=path))
         if not self._files:
             only = f" apart from {_listed(self._clutter)}" if self._clutter else ""
             raise ValidationError(f"{self.label} is empty: it has no files{only}. Choose the one with your code.")
@@ -118,7 +114,6 @@ class Tree:
         return Unpacked(
             [replace(self._files[path], name=path.removeprefix(prefix)) for path in sorted(self._files)],
             top,
-            frozenset(path.removeprefix(prefix) for path in self._executables),
             [text.format(_listed(p.removeprefix(prefix) for p in paths)) for text, paths in remarks.items() if paths],
         )
 

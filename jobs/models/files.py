@@ -27,8 +27,9 @@ class Blob(models.Model):
 
 class Input(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="inputs")
-    name = models.CharField(max_length=255)
+    name = models.CharField(max_length=1024)
     blob = models.ForeignKey(Blob, models.PROTECT, related_name="inputs")
+    unpacked = models.BooleanField(default=False, help_text="It came out of the job's project.")
 
     class Meta:
         ordering = ["id"]

@@ -22,7 +22,11 @@ class Job(models.Model):
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
     name = models.CharField(max_length=255)
-    entry = models.CharField(max_length=255)
+    entry = models.CharField(max_length=1024, help_text="A file's name, or what the user gave for the command.")
+    command = models.JSONField(default=list, help_text="Empty, unless the entry is a module or a command.")
+    project = models.ForeignKey("Blob", models.PROTECT, null=True, related_name="projects", help_text="An archive.")
+    project_name = models.CharField(max_length=255, blank=True)
+    variables = models.JSONField(default=dict)
     is_shell = models.BooleanField(default=False)
     arguments = models.JSONField(default=list)
     code_hash = models.CharField(max_length=64)
@@ -40,6 +44,7 @@ class Job(models.Model):
     memory_mb = models.PositiveIntegerField()
     disk_mb = models.PositiveIntegerField()
     minutes = models.PositiveIntegerField(null=True)
+    site_options = models.JSONField(default=dict, help_text="Those that the user gave.")
     checkpoint_epochs = models.PositiveIntegerField(null=True)
     checkpoint_minutes = models.FloatField(null=True)
     keep_checkpoints = models.PositiveIntegerField(null=True, help_text="Empty: none is pruned.")
@@ -100,6 +105,10 @@ class Job(models.Model):
     @property
     def interpreter(self) -> str:
         return "shell" if self.is_shell else "python"
+
+    @property
+    def command_line(self) -> list[str]:
+        return [*(self.command or ["bash" if self.is_shell else "python", self.entry]), *self.arguments]
 
     @property
     def is_finished(self) -> bool:

@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from clusters.models import Account
+from gpuportal.schedulers.site_options import SiteOptions
 from gpuportal.schedulers.values import Handle, Request
 from jobs.models.job import Job
 
@@ -60,7 +61,8 @@ class Submission(models.Model):
 
     @property
     def request(self) -> Request:
-        options = {**self.options, "partitions": tuple(self.options["partitions"])}
+        site = SiteOptions(**self.options.get("site", {}))
+        options = {**self.options, "partitions": tuple(self.options["partitions"]), "site": site}
         return Request(token=self.token, folder=self.folder, **options)
 
     @property

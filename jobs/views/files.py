@@ -38,5 +38,10 @@ def input_file(request: HttpRequest, job_id: int, input_id: int) -> HttpResponse
 
 
 @login_required
+def project(request: HttpRequest, job_id: int) -> HttpResponseBase:
+    return downloads.project(queries.get(request.user, job_id))
+
+
+@login_required
 def artifact(request: HttpRequest, job_id: int, name: str) -> HttpResponseBase:
     return downloads.artifact(queries.get(request.user, job_id), name)

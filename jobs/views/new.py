@@ -13,9 +13,10 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from clusters import access
+from clusters import access, offers
+from gpuportal.schedulers import site_options
 from jobs import actions, checkpoints, protection, queries, shortages
-from jobs.intake import forecasting, origins, prefill, uploads
+from jobs.intake import archives, forecasting, origins, prefill, uploads
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
@@ -79,12 +80,18 @@ def forecast(request: HttpRequest) -> HttpResponse:
     """For the files that were just chosen. Nothing is stored."""
     attachments = Attachments(_user(request).pk, request.POST, request.FILES)
     attachments.check(script_needed=False)
-    return render(request, "jobs/forecast.html", {"verdict": _verdict(attachments), "is_update": True})
+    context = {
+        "verdict": _verdict(attachments),
+        "is_update": True,
+        "code": attachments.code,
+        "entry_errors": [error.message for field, error in attachments.errors if field == "entry"],
+    }
+    return render(request, "jobs/forecast.html", context)
 
 
 def _verdict(attachments: Attachments) -> protection.Verdict | None:
-    files = attachments.to_run
-    return protection.Verdict(forecasting.forecast(files), protection.FORECAST) if files else None
+    code = attachments.code
+    return code and protection.Verdict(forecasting.forecast(code.as_scripts()), protection.FORECAST)
 
 
 def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) -> HttpResponse:
@@ -105,7 +112,7 @@ def _with_defaults(request: HttpRequest, data: QueryDict) -> JobForm:
     accounts = access.accounts_of(_user(request))
     if accounts and data.get("cluster") not in accounts:
         data["cluster"] = next(iter(accounts))
-        for name in ("environment", "pools", "job_length"):
+        for name in prefill.OF_A_CLUSTER:
             data.pop(name, None)
     if accounts and "pools" not in data:
         data["pools"] = accounts[str(data["cluster"])].cluster.pools.filter(enabled=True)[0].name
@@ -125,6 +132,9 @@ def _context(entered: JobForm) -> dict[str, Any]:
         "forecasting": forecasting,
         "origin": origin,
         "account": account,
+        "offers": account and offers.of(account),
+        "has_site_options": any(entered[name].value() for name in site_options.NAMES),
+        "is_project": bool(script and archives.is_archive(script)),
         "pools": account and account.cluster.pools.filter(enabled=True).prefetch_related("lengths"),
         "kept_script": script and uploads.keep(script, user_id),
         "kept_files": [uploads.keep(upload, user_id) for upload in entered.attachments.files],

@@ -8,6 +8,7 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
 from jobs import checkpoints, protection, series
+from jobs.intake import variables, wishes
 from jobs.models import Artifact, Job
 from jobs.views import timeline
 
@@ -50,7 +51,8 @@ def render(job: Job, everything: bool) -> Sections:
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
     context = {
         "metrics": sorted(job.metrics.items(), key=lambda metric: series.order(metric[0])),
-        "command": ["bash" if job.is_shell else "python", job.entry, *job.arguments],
+        "site_options": {wishes.LABELS[name]: value for name, value in job.site_options.items()},
+        "variables": variables.write(job.variables),
         "packages": packages,
         "frameworks": [package for package in packages if package[0].lower() in FRAMEWORKS],
         "job": job,
@@ -62,7 +64,8 @@ def render(job: Job, everything: bool) -> Sections:
         "synced": checkpoints.of(job).filter(stage=Artifact.Stage.READY).first(),
         "stalled": job.account.problem or artifacts.filter(stage__in=Artifact.UNDER_WAY).exclude(problem="").exists(),
         "start": start,
-        "inputs": job.inputs.select_related("blob"),
+        "inputs": job.inputs.filter(unpacked=False).select_related("blob"),
+        "unpacked": job.inputs.filter(unpacked=True).count() if job.project_id else 0,
         "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
         "events": events,
         "artifacts": shown,

@@ -53,10 +53,6 @@ def unpack(data, most_bytes=1 << 20, most_files=50):
     return archives.unpack(Upload.of("code", data), most_bytes, most_files)
 
 
-def arrange(members):
-    return archives.arrange([Upload.of(name, content) for name, content in members.items()])
-
-
 def contents(unpacked):
     assert all(file.size == len(file.read()) for file in unpacked.files)
     return {file.name: file.read() for file in unpacked.files}
@@ -69,9 +65,9 @@ def refusal(data, code=None, **limits):
     return caught.value.message
 
 
-@pytest.fixture(params=["zip", "tar", "folder"])
+@pytest.fixture(params=["zip", "tar"])
 def take(request):
-    return {"zip": lambda m: unpack(zipped(m)), "tar": lambda m: unpack(tar(m)), "folder": arrange}[request.param]
+    return {"zip": lambda m: unpack(zipped(m)), "tar": lambda m: unpack(tar(m))}[request.param]
 
 
 @pytest.mark.parametrize(
@@ -110,14 +106,12 @@ def test_what_real_programs_pack(tmp_path, command):
     for name, content in expected.items():
         (tmp_path / "p" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "p" / name).write_bytes(content)
-    (tmp_path / "p/run.sh").chmod(0o755)
     (tmp_path / "p/soft.sh").symlink_to("run.sh")
     (tmp_path / "p/hard.py").hardlink_to(tmp_path / "p/train.py")
     data = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, check=True).stdout
     assert archives.is_archive(Upload.of("download", data))
     unpacked = unpack(data)
     assert contents(unpacked) == {**expected, "soft.sh": b"ls\n", "hard.py": PROJECT["train.py"]}
-    assert unpacked.executables == {"run.sh", "soft.sh"}
 
 
 @pytest.mark.parametrize("compression", ["bz2", "xz"])

@@ -53,7 +53,7 @@ def test_what_python_can_read_is_stored_unchanged(alice, saved):
         ("a.py", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
         ("a.py", bytes(range(1, 256)) * 4, "binary"),
         ("a.py", b"\xff\xfe" + bytes(range(256)) * 8, "binary"),
-        ("a.zip", b"PK\x03\x04\0\0", "archive"),
+        ("a.zip", b"PK\x03\x04\0\0", "truncated"),
         ("a.py", b'{"cells": [], "nbformat": 4}', "notebook"),
         ("a.sub", b"queue\n", "submit file"),
         ("a.py", b"\n<!DOCTYPE html>\n<html>", "web page"),

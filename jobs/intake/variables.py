@@ -1,0 +1,46 @@
+"""Read environment variables as people keep them in a .env file or a shell script."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+
+from django.core.exceptions import ValidationError
+
+_LINE = re.compile(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*)", re.ASCII)
+_QUOTED = re.compile(r"""("[^"]*"|'[^']*')(?:\s+#.*)?""")
+_SCHEDULERS = "the scheduler sets it, and another value could take someone else's GPU"
+_REFUSED = {"CUDA_VISIBLE_DEVICES": _SCHEDULERS, "GPU_DEVICE_ORDINAL": _SCHEDULERS, "PWD": "the runner sets it"}
+
+
+def read(texts: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for number, line in enumerate(re.split(r"\r\n?|\n", "\n".join(texts)), 1):
+        if not (line := line.strip().lstrip("\ufeff")) or line.startswith("#"):
+            continue
+        if "\0" in line or not (match := _LINE.fullmatch(line)):
+            raise ValidationError(f"Environment variables, line {number}: write NAME=value.")
+        name, value = match.groups()
+        if why := "the runner sets it" if name.startswith("GPUPORTAL_") else _REFUSED.get(name):
+            raise ValidationError(f"Environment variables, line {number}: leave out {name}, since {why}.")
+        quoted = _QUOTED.fullmatch(value)
+        found[name] = quoted[1][1:-1] if quoted else re.sub(r"\s+#.*", "", value)
+    return found
+
+
+def write(variables: Mapping[str, str]) -> str:
+    """Text that `read` gives these back from."""
+    return "\n".join(f"{name}={_quote(value)}" for name, value in variables.items())
+
+
+def warnings(variables: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} is passed on as it stands: its {value[0] if value[0] == '~' else '$'} is not expanded."
+        for name, value in variables.items()
+        if re.search(r"^~|\$[{(A-Za-z_]", value)
+    ]
+
+
+def _quote(value: str) -> str:
+    if shlex.quote(value) == value or ("'" in value and '"' in value):
+        return value
+    return f'"{value}"' if "'" in value else f"'{value}'"
