@@ -9,10 +9,23 @@ from clusters.models import Account, Cluster
 def accounts_of(user: AbstractBaseUser) -> dict[str, Account]:
     """The account that the user's new jobs get, by cluster name, in the order that the form shows."""
     accounts = Account.objects.filter(Q(owner=None) | Q(owner=user.pk), cluster__in=_open_to(user))
+    # A user's own login has no meaning where jobs would run as the portal, or in the sandbox.
+    accounts = accounts.filter(Q(method=Account.Method.FILE) | Q(cluster__in=_with_own_accounts()))
+    accounts = accounts.exclude(state__in=(Account.State.NEW, Account.State.REMOVED))
     found: dict[str, Account] = {}
     for account in accounts.select_related("cluster").order_by("cluster", F("owner").asc(nulls_last=True), "id"):
         found.setdefault(account.cluster.name, account)
     return found
+
+
+def connectable(user: AbstractBaseUser) -> QuerySet[Cluster]:
+    """Where the user may have an account. One that has closed stays for those who may still have jobs there."""
+    is_open = Q(enabled=True) if getattr(user, "is_staff", False) else Q(enabled=True, staff_only=False)
+    return _with_own_accounts().filter(is_open | Q(pk__in=Account.objects.filter(owner=user.pk).values("cluster")))
+
+
+def _with_own_accounts() -> QuerySet[Cluster]:
+    return Cluster.objects.filter(transport=Cluster.Transport.SSH, practice=False)
 
 
 def _open_to(user: AbstractBaseUser) -> QuerySet[Cluster]:

@@ -43,7 +43,8 @@ class Lease:
 
 
 def unleased() -> QuerySet[Account]:
-    return Account.objects.filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+    free = Account.objects.filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+    return free.exclude(state=Account.State.REMOVED)
 
 
 def acquire(account_id: int) -> Lease | None:

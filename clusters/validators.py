@@ -1,11 +1,12 @@
 """The schedulers' own checks, as field validators, so that staff hear of a bad value when they enter it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from gpuportal.schedulers import flags
+from gpuportal.schedulers import flags, hostkeys
 
 
 def _validate(check: Callable[[Any], object], value: object) -> None:
@@ -43,7 +44,10 @@ def one_line(value: str) -> None:
         raise ValidationError("Write this on one line.")
 
 
-def host_key(value: str) -> None:
-    from gpuportal.schedulers import ssh  # paramiko is slow to import, and pages rarely need it
+def host(value: str) -> None:
+    if not re.fullmatch(r"[\w.-]+|[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,7}(%\w+)?", value):
+        raise ValidationError("Give only the host's name or address, with no user name, port or ssh://.")
 
-    _validate(ssh.parse_host_key, value)
+
+def host_key(value: str) -> None:
+    _validate(hostkeys.parse_host_key, value)

@@ -47,6 +47,7 @@ SCAN_SECONDS = _number("SCAN_SECONDS", 1)
 LEASE_SECONDS = _number("LEASE_SECONDS", 15)
 RETRY_SECONDS = _number("RETRY_SECONDS", 5)
 LOGIN_RETRY_SECONDS = _number("LOGIN_RETRY_SECONDS", 600)
+ANSWER_SECONDS = _number("ANSWER_SECONDS", 120)
 SUBMIT_SETTLE_SECONDS = _number("SUBMIT_SETTLE_SECONDS", 120)
 RESULT_SETTLE_SECONDS = _number("RESULT_SETTLE_SECONDS", 60)
 MISSING_SECONDS = _number("MISSING_SECONDS", 600)
@@ -128,10 +129,11 @@ DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS":
 
 _socket = socket_path(HOME)
 _timeouts = {"socket_timeout": 3, "socket_connect_timeout": 3}
+REDIS_URL = f"unix://{_socket}?db=1"
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.redis.RedisCache",
-        "LOCATION": f"unix://{_socket}?db=1",
+        "LOCATION": REDIS_URL,
         "OPTIONS": _timeouts,
     }
 }

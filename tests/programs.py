@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from gpuportal.practice import PracticeError, tools
+from gpuportal.practice import PracticeError, debian, tools
 
 
 def postgresql():
@@ -16,6 +16,22 @@ def old_tensorflow():
     """The Python of CHTC's TensorFlow template."""
     specs = ["python ==3.7.12", "tensorflow ==2.6.0 cpu_py37*", "keras ==2.6.0"]
     return tools.install_conda("tensorflow26", specs, print) / "bin" / "python"
+
+
+def login_node():
+    """conda-forge's sshd has no PAM, and so asks no questions."""
+    bundle = debian.Bundle(
+        name="login-node",
+        title="OpenSSH with PAM, tcsh and zsh",
+        release="bookworm",
+        programs=("openssh-server", "libpam-modules", "libpam-oath", "tcsh", "zsh"),
+        libraries=(
+            *("libaudit1", "libc6", "libcap2", "libcom-err2", "libcrypt1", "libgssapi-krb5-2", "liboath0"),
+            *("libpam0g", "libselinux1", "libssl3", "libsystemd0", "libtinfo6", "libwrap0", "zlib1g"),
+        ),
+        private_libraries=(),
+    )
+    return tools.install_debian(bundle, print)
 
 
 def chromium():
@@ -36,6 +52,7 @@ if __name__ == "__main__":
         tools.install_redis(print)
         tools.install_clusters(print, accounting="--full" in sys.argv)
         postgresql()
+        login_node()
         chromium()
         if "--full" in sys.argv:
             old_tensorflow()

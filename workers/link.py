@@ -3,14 +3,18 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.conf import settings
 from django.db.models import QuerySet
+from paramiko import PKey
 
+from clusters import sealing
 from clusters.leases import Lease
 from clusters.models import Account, Cluster
+from gpuportal.schedulers import keys
+from gpuportal.schedulers.connection import Hop
 from gpuportal.schedulers.errors import Refused
 from gpuportal.schedulers.folders import JobFolders
 from gpuportal.schedulers.local import LocalTransport
@@ -23,46 +27,72 @@ from jobs.transitions import locked
 
 @dataclass(frozen=True)
 class Address:
-    """All that a connection is made from. When staff change any of it, the loop connects again."""
+    """All that a connection is made from. When any of it changes, the connection ends."""
 
-    scheduler: str
-    setup: str
     transport: str
-    host: str
-    port: int
-    host_key: str
-    username: str
+    login: Hop
+    jump: Hop | None
+    method: str
     key_file: str
+    private_key: str = field(repr=False)
+    certificate: str = field(repr=False)
+    # These need no new login, which could take a person.
+    scheduler: str = field(compare=False)
+    setup: str = field(compare=False)
+    attended: bool = field(compare=False)
 
     @classmethod
     def of(cls, account: Account) -> "Address":
-        cluster = account.cluster
-        place = (cluster.transport, cluster.host, cluster.port, cluster.host_key)
-        return cls(cluster.scheduler, cluster.setup, *place, account.username, account.key_file)
+        cluster, jump_username = account.cluster, account.jump_username or account.username
+        jump = Hop(cluster.jump_host, cluster.jump_port, jump_username, account.pinned_key(is_jump=True))
+        return cls(
+            transport=cluster.transport,
+            login=Hop(cluster.host, cluster.port, account.username, account.pinned_key()),
+            jump=jump if jump.host else None,
+            method=account.method,
+            key_file=account.key_file,
+            private_key=account.private_key,
+            certificate=account.certificate,
+            scheduler=cluster.scheduler,
+            setup=cluster.setup,
+            attended=account.attended or account.state != Account.State.CONNECTED,
+        )
 
     def connect(self) -> Transport:
-        if self.transport == Cluster.Transport.LOCAL:
+        staffs = self.method == Account.Method.FILE
+        if self.transport == Cluster.Transport.LOCAL and staffs:
             return LocalTransport()
         # Unlike Path's, this leaves an unknown user's ~ alone, and the login then names the missing file.
-        key_file = Path(os.path.expanduser(self.key_file))  # noqa: PTH111
-        return SshTransport(self.host, self.port, self.username, key_file, self.host_key, settings.LOGIN_RETRY_SECONDS)
+        key_file = Path(os.path.expanduser(self.key_file)) if staffs else None  # noqa: PTH111
+        return SshTransport(
+            *(self.login.host, self.login.port, self.login.username, key_file, self.login.host_key),
+            rest_seconds=settings.LOGIN_RETRY_SECONDS,
+            key=self._key if self.private_key else None,
+            jump=self.jump,
+            attended=self.attended,
+        )
+
+    def _key(self) -> PKey:
+        return keys.from_text(sealing.unseal(self.private_key), self.certificate)
 
 
 class Link:
-    def __init__(self, lease: Lease, address: Address) -> None:
+    """`transport` takes over a connection that stands."""
+
+    def __init__(self, lease: Lease, address: Address, transport: Transport | None = None) -> None:
         self.lease = lease
         self.address = address
-        self._transport = address.connect()
-        self.folders = JobFolders(self._transport)
-        self.scheduler = SCHEDULERS[address.scheduler](self._transport, address.setup)
+        self.transport = transport or address.connect()
+        self.folders = JobFolders(self.transport)
+        self.scheduler = SCHEDULERS[address.scheduler](self.transport, address.setup)
         self.scheduler.settle_seconds = settings.SUBMIT_SETTLE_SECONDS
 
     @property
     def refusal(self) -> str:
-        return self._transport.refusal
+        return self.transport.refusal
 
     def close(self) -> None:
-        self._transport.close()
+        self.transport.close()
 
     def listed(self) -> QuerySet[Submission]:
         """The account's submissions that the scheduler has taken, and that are still watched."""

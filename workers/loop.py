@@ -13,11 +13,23 @@ from django.db import close_old_connections, connection
 from django.utils import timezone
 
 from clusters.leases import Lease, LeaseLost
-from clusters.models import Account
+from clusters.models import Account, Checkup
 from gpuportal.schedulers.errors import ClusterError, LoginRefused, NoRoom
 from jobs import hints
 from jobs.models import Job, Submission
-from workers import browsing, control, delivery, following, housekeeping, sampling, statuses, submitting, transfers
+from workers import (
+    attending,
+    browsing,
+    control,
+    delivery,
+    following,
+    housekeeping,
+    sampling,
+    standing,
+    statuses,
+    submitting,
+    transfers,
+)
 from workers.link import Address, Link
 from workers.pacing import Every
 
@@ -30,6 +42,7 @@ class AccountLoop(threading.Thread):
         super().__init__(name=f"account-{lease.account_id}", daemon=True)
         self.lease = lease
         self._link: Link | None = None
+        self._visit: attending.Visit | None = None
         self._woken = threading.Event()
         self._stopping = False
         self._side: set[str] = set()
@@ -54,14 +67,17 @@ class AccountLoop(threading.Thread):
                 close_old_connections()
                 self._round()
             self._woken.wait(min(settings.SCAN_SECONDS, settings.FOLLOW_WATCHED_SECONDS) - (time.monotonic() - began))
-        if self._link:
-            self._link.close()
+        self._hang_up()
         connection.close()
 
     def _round(self) -> None:
-        account = Account.objects.select_related("cluster").get(pk=self.lease.account_id)
+        # Asked before the row is read. A login that ended in between would look like a connection to hang up.
+        logging_in = self._visit is not None and self._visit.is_logging_in
+        account = Account.objects.select_related("cluster", "checkup").get(pk=self.lease.account_id)
         if account.cluster.unavailable:
             self._report(account, account.cluster.unavailable)
+            return
+        if self._attend(account, logging_in) or not self._may_work(account):
             return
         link = self._connect(account)
         if not link.refusal:
@@ -69,22 +85,62 @@ class AccountLoop(threading.Thread):
                 self._sample.hurry()
             self._start_side_work(link, account)
             self._watch(link, account)
-        if refusal := link.refusal:
-            self._problems["login"] = refusal
+        if obstacle := link.transport.obstacle:
+            self._problems["login"] = str(obstacle)
+            if standing.record(self.lease, account, obstacle, self._contact):
+                return
         else:
             self._start_transfers(link)
-        self._report(account, next(iter(self._problems.copy().values()), ""))
+        problems = self._problems.copy()
+        self._report(account, problems.get("login") or next(iter(problems.values()), ""))
+
+    def _attend(self, account: Account, logging_in: bool) -> bool:
+        """See to the account's checkup. Returns whether its login has the connection to itself just now."""
+        checkup: Checkup | None = getattr(account, "checkup", None)
+        is_known = checkup is not None and self._visit is not None and checkup.pk == self._visit.checkup_id
+        if logging_in and is_known:
+            return True
+        if logging_in or account.state != Account.State.CONNECTED:
+            self._hang_up()
+        if is_known:
+            return False
+        self._visit = None
+        if checkup is None or not checkup.is_under_way:
+            return logging_in
+        if checkup.stage != Checkup.Stage.ASKED:
+            with self.lease.held():
+                attending.break_off(checkup)
+            return False
+        self._visit = attending.Visit(self._connect(account), account, checkup.pk)
+        self._problems.clear()
+        self._aside(f"checkup-{checkup.pk}", self._visit.run)
+        return True
+
+    def _may_work(self, account: Account) -> bool:
+        if account.state == Account.State.REMOVED:
+            self.stop()
+        if account.state != Account.State.CONNECTED or account.shown_key:
+            return False
+        if not account.is_pinned:
+            self._hang_up()
+            self._report(account, standing.UNCONFIRMED)
+        return account.is_pinned
 
     def _connect(self, account: Account) -> Link:
         address = Address.of(account)
-        if self._link and self._link.address == address:
-            return self._link
+        if not self._link or self._link.address != address:
+            self._hang_up()
+            self._link = Link(self.lease, address)
+            self._sample.hurry()
+        elif (self._link.address.scheduler, self._link.address.setup) != (address.scheduler, address.setup):
+            self._link = Link(self.lease, address, self._link.transport)
+            self._sample.hurry()
+        return self._link
+
+    def _hang_up(self) -> None:
         if self._link:
             self._link.close()
             self._link = None
-        self._link = Link(self.lease, address)
-        self._sample.hurry()
-        return self._link
 
     def _watch(self, link: Link, account: Account) -> None:
         listed = link.listed()
@@ -132,6 +188,8 @@ class AccountLoop(threading.Thread):
         if pools != self._pools and "sample" not in self._side:
             self._pools = pools
             self._sample.hurry()
+        if "sample" in self._problems and not sampling.falls_to(account):
+            self._problems.pop("sample", None)  # another account has connected, and counts from now on
         interval = settings.RETRY_SECONDS if "sample" in self._problems else account.cluster.sample_seconds
         if self._sample.due(interval) and sampling.falls_to(account):
             self._aside("sample", lambda: sampling.sample(link, account.cluster))
@@ -192,7 +250,8 @@ class AccountLoop(threading.Thread):
             logger.exception("A round of %s failed.", self.name)
 
     def _report(self, account: Account, problem: str) -> None:
-        if problem != account.problem:
+        if problem != account.problem or account.shown:
             with self.lease.held():
                 contact = self._contact or account.last_contact
-                Account.objects.filter(pk=account.pk).update(problem=problem, last_contact=contact)
+                still_wanted = Account.objects.filter(pk=account.pk, state=Account.State.CONNECTED)
+                still_wanted.update(problem=problem, last_contact=contact, shown={})

@@ -1,5 +1,6 @@
 from clusters.models.account import Account
+from clusters.models.checkup import Checkup
 from clusters.models.cluster import Cluster, Environment
 from clusters.models.pool import JobLength, Pool, PoolSample
 
-__all__ = ["Account", "Cluster", "Environment", "JobLength", "Pool", "PoolSample"]
+__all__ = ["Account", "Checkup", "Cluster", "Environment", "JobLength", "Pool", "PoolSample"]

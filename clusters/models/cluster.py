@@ -1,8 +1,13 @@
+import contextlib
+
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from clusters import validators
+from gpuportal.schedulers import hostkeys
+
+_PORTS = [MinValueValidator(1), MaxValueValidator(65535)]
 
 
 class Cluster(models.Model):
@@ -25,13 +30,19 @@ class Cluster(models.Model):
     unavailable = models.TextField(blank=True, editable=False, help_text="Why a practice cluster is not running.")
 
     transport = models.CharField(max_length=16, choices=Transport, default=Transport.SSH)
-    host = models.CharField(max_length=255, blank=True)
-    port = models.PositiveIntegerField(default=22, validators=[MinValueValidator(1), MaxValueValidator(65535)])
+    host = models.CharField(max_length=255, blank=True, validators=[validators.host])
+    port = models.PositiveIntegerField(default=22, validators=_PORTS)
     host_key = models.TextField(
         blank=True,
         validators=[validators.host_key],
-        help_text="The login node's public key, such as “ssh-ed25519 AAAA…”. No other key is accepted.",
+        help_text="The login node's public key, as “ssh-ed25519 AAAA…” or a line of known_hosts. It holds for all "
+        "users. Empty: each confirms the key for their own account.",
     )
+    jump_host = models.CharField(
+        max_length=255, blank=True, validators=[validators.host], help_text="If the login node is reached through one."
+    )
+    jump_port = models.PositiveIntegerField(default=22, blank=True, validators=_PORTS)
+    jump_host_key = models.TextField(blank=True, validators=[validators.host_key], help_text="As for the host key.")
     setup = models.TextField(blank=True, help_text="Shell lines to run before the scheduler's commands.")
     tick_seconds = models.PositiveIntegerField(
         default=30, validators=[MinValueValidator(1)], help_text="Between an account's queries of the queue."
@@ -47,10 +58,17 @@ class Cluster(models.Model):
         return self.name
 
     def clean(self) -> None:
+        self.jump_port = self.jump_port or 22
+        for name in ("host_key", "jump_host_key"):
+            with contextlib.suppress(ValueError):  # it is empty, or its validator says what is wrong
+                setattr(self, name, hostkeys.line(hostkeys.parse_host_key(getattr(self, name))))
         if self.transport == self.Transport.SSH:
-            missing = [name for name in ("host", "host_key") if not getattr(self, name)]
-            if missing:
-                raise ValidationError(dict.fromkeys(missing, "An SSH connection needs this."))
+            if not self.host:
+                raise ValidationError({"host": "An SSH connection needs this."})
+        elif self.pk and self.accounts.exclude(method="file").exists():
+            raise ValidationError(
+                {"transport": "Users have connected their own accounts here, which takes SSH. Add another cluster."}
+            )
 
 
 class Environment(models.Model):

@@ -123,7 +123,7 @@ def _relink(bundle: Bundle, prefix: Path, patchelf: Path) -> None:
     private = [folder for pattern in bundle.private_libraries for folder in prefix.glob(pattern)]
     loader = next(path for folder in system for path in folder.glob("ld*.so.?"))
     rpath = ("--force-rpath", "--set-rpath", os.pathsep.join(map(str, system + private)))
-    for folder in ("usr/bin", "usr/sbin", "usr/libexec/condor"):
+    for folder in ("bin", "usr/bin", "usr/sbin", "usr/libexec/condor"):
         for program in _elf_files(prefix / folder):
             if program.suffix != ".so":
                 _run(patchelf, "--set-interpreter", loader, program)

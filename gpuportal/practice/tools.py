@@ -105,13 +105,10 @@ def install_redis(report: Report) -> Path:
 
 def install_clusters(report: Report, accounting: bool | None = None) -> None:
     """`accounting` adds what Slurm needs for it. None leaves that to GPUPORTAL_PRACTICE_ACCOUNTING."""
-    if reason := unsupported():
-        raise PracticeError(reason)
-    patchelf = install_conda("access", _ACCESS, report) / "bin" / "patchelf"
     for bundle in (_HTCONDOR, _SLURM):
-        _install_bundle(bundle, patchelf, report)
+        install_debian(bundle, report)
     if accounting_wanted() if accounting is None else accounting:
-        _install_bundle(_ACCOUNTING, patchelf, report)
+        install_debian(_ACCOUNTING, report)
 
 
 def install_conda(name: str, specs: Sequence[str], report: Report) -> Path:
@@ -128,6 +125,22 @@ def install_conda(name: str, specs: Sequence[str], report: Report) -> Path:
         report,
     )
     return prefix
+
+
+def install_debian(bundle: debian.Bundle, report: Report) -> Path:
+    """Unpack Debian's packages into a prefix of their own, and return it."""
+    if reason := unsupported():
+        raise PracticeError(reason)
+    patchelf = install_access(report) / "bin" / "patchelf"
+    prefix = _prefix(bundle.name, bundle)
+    title = f"{bundle.title} from Debian {bundle.release}"
+    _install_once(prefix, title, lambda: debian.unpack(bundle, prefix, patchelf), report)
+    return prefix
+
+
+def install_access(report: Report) -> Path:
+    """Return the prefix of OpenSSH, bubblewrap and patchelf."""
+    return install_conda("access", _ACCESS, report)
 
 
 def cluster_tools() -> ClusterTools:
@@ -151,12 +164,6 @@ def _cluster_prefixes() -> ClusterTools:
 
 def _all_installed() -> bool:
     return all(map(_installed, vars(_cluster_prefixes()).values()))
-
-
-def _install_bundle(bundle: debian.Bundle, patchelf: Path, report: Report) -> None:
-    prefix = _prefix(bundle.name, bundle)
-    title = f"{bundle.title} from Debian {bundle.release}"
-    _install_once(prefix, title, lambda: debian.unpack(bundle, prefix, patchelf), report)
 
 
 def _prefix(name: str, recipe: object) -> Path:

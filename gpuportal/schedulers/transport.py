@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
 from gpuportal.schedulers import framing
-from gpuportal.schedulers.errors import Unreachable
+from gpuportal.schedulers.errors import LoginRefused, Unreachable
 from gpuportal.schedulers.exchange import Exchange, Reply, Shell
+from gpuportal.schedulers.questions import Ask
 
 CHANNELS = 8  # OpenSSH refuses the 11th
 TRANSFER_CHANNELS = 4
@@ -27,9 +28,21 @@ class Transport(ABC):
         self._closing = threading.Event()
 
     @property
+    def obstacle(self) -> LoginRefused | None:
+        """Why every call fails at once, for as long as no login will be tried."""
+        return None
+
+    @property
     def refusal(self) -> str:
-        """Why the last login was refused, for as long as no other will be tried."""
-        return ""
+        return str(self.obstacle or "")
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closing.is_set()
+
+    def sign_in(self, ask: Ask) -> bool:
+        """Log in now unless the connection stands, whatever the obstacle. Returns whether the login took a person."""
+        return False
 
     def run(self, script: str, *, seconds: float = SECONDS, limit: int = LIMIT) -> Reply:
         stdout = bytearray()

@@ -65,7 +65,8 @@ def test_a_pool_that_could_not_be_submitted_to_is_refused(staff, cluster, fields
 @pytest.mark.parametrize(
     "fields",
     [
-        {"transport": "ssh", "host": "127.0.0.1"},
+        {"transport": "ssh"},
+        {"transport": "ssh", "host": "me@127.0.0.1:22"},
         {"host_key": "not a key"},
         {"accounts-TOTAL_FORMS": 2, "accounts-1-work_root": "second-shared"},
         {"accounts-0-work_root": "my jobs"},

@@ -202,7 +202,7 @@ def test_host_keys_of_each_type_are_read():
     "line",
     [
         *("", "ssh-ed25519", "ssh-ed25519 !!!!", "ssh-ed25519 é"),
-        *(ED25519[:-4], f"login {ED25519}", f"{ED25519}\n{ED25519}", ED25519.replace("ed25519", "rsa")),
+        *(ED25519[:-4], f"@revoked login {ED25519}", f"{ED25519}\n{ED25519}", ED25519.replace("ed25519", "rsa")),
     ],
     ids=range(8),
 )
