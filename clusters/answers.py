@@ -37,7 +37,7 @@ class Inbox:
 @contextlib.contextmanager
 def inbox() -> Iterator[Inbox]:
     """Raises RedisError."""
-    with _redis() as client, client.pubsub() as subscription:  # type: ignore[no-untyped-call]
+    with _redis() as client, client.pubsub() as subscription:
         yield Inbox(subscription)
 
 

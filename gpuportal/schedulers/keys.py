@@ -8,6 +8,7 @@ from pathlib import Path
 import paramiko
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from paramiko.pkey import PublicBlob
 
 from gpuportal.schedulers.errors import LoginRefused
 
@@ -71,7 +72,7 @@ def from_text(private: str, certificate: str = "") -> paramiko.PKey:
         parsed = _certificate(certificate)
         if parsed.valid_before <= time.time():
             raise LoginRefused(_expired(parsed))
-        key.public_blob = paramiko.PublicBlob.from_string(certificate)
+        key.public_blob = PublicBlob.from_string(certificate)
     return key
 
 

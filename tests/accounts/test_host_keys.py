@@ -1,5 +1,7 @@
 """Who confirms a host's key, and what a changed one stops."""
 
+import random
+
 import pytest
 
 from clusters.models import Account, Cluster
@@ -110,7 +112,12 @@ def test_a_jump_host_has_its_own_key_name_and_questions(me, node):
     me.answer(PASSWORD)
     assert "asks <code>plain</code>" in me.answer(PASSCODE)
     assert "Logged in as plain, through 127.0.0.1" in me.answer(PASSWORD)
-    assert me.results["Folder"] == "good"
+
+    # More than a channel's window, so that the tunnel has to wait for room.
+    data, back, transport = random.Random(1).randbytes(8 << 20), bytearray(), me.loop._link.transport
+    transport.upload("cat > large", [data], len(data))
+    transport.download("cat large && rm large", back.extend, len(data))
+    assert back == data
 
 
 @pytest.mark.full
