@@ -14,7 +14,7 @@ def of(account: Account) -> Offers:
 
 
 def is_news(account: Account, offers: Offers) -> bool:
-    return offers != of(account) or bool(_without_pools(account.cluster, offers))
+    return not account.offers or offers != of(account) or bool(_without_pools(account.cluster, offers))
 
 
 def store(account: Account, offers: Offers) -> None:

@@ -47,7 +47,7 @@ class AccountLoop(threading.Thread):
         self._stopping = False
         self._side: set[str] = set()
         self._follow, self._tick, self._sample = Every(), Every(), Every()
-        self._browse, self._housekeeping = Every(), Every()
+        self._browse, self._housekeeping, self._offers = Every(), Every(), Every()
         self._pools: list[tuple[int, str, str]] = []
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
@@ -113,6 +113,7 @@ class AccountLoop(threading.Thread):
             return False
         self._visit = attending.Visit(self._connect(account), account, checkup.pk)
         self._problems.clear()
+        self._offers.hurry()
         self._aside(f"checkup-{checkup.pk}", self._visit.run)
         return True
 
@@ -184,6 +185,8 @@ class AccountLoop(threading.Thread):
             self._problems.pop("browse", None)
         elif self._browse.due(settings.FILES_SECONDS):
             self._aside("browse", lambda: browsing.refresh(link, browsed))
+        if self._offers.due(settings.OFFERS_SECONDS if account.offers else account.cluster.sample_seconds):
+            self._aside("offers", lambda: sampling.read_offers(link, account))
         pools = list(account.cluster.pools.values_list("pk", "constraint", "partition"))
         if pools != self._pools and "sample" not in self._side:
             self._pools = pools

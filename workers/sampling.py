@@ -1,9 +1,14 @@
 """Count each pool's GPUs, and read what the cluster offers."""
 
+import logging
+
 from clusters import offers
 from clusters.models import Account, Cluster
+from gpuportal.schedulers.errors import ClusterError
 from gpuportal.schedulers.values import PoolQuery
 from workers.link import Link
+
+logger = logging.getLogger(__name__)
 
 
 def falls_to(account: Account) -> bool:
@@ -12,7 +17,12 @@ def falls_to(account: Account) -> bool:
 
 
 def read_offers(link: Link, account: Account) -> None:
-    offered = link.scheduler.offers()
+    """Jobs run without them, so a failure is no problem of the account's."""
+    try:
+        offered = link.scheduler.offers()
+    except ClusterError as error:
+        logger.info("What %s offers could not be read: %s", account.cluster, error)
+        return
     if offers.is_news(account, offered):
         with link.lease.held():
             offers.store(account, offered)

@@ -148,7 +148,7 @@ class JobForm(forms.Form):
         if stopped := Cluster.objects.filter(name=name).exclude(unavailable="").first():
             raise ValidationError(f"The cluster {name} is not running. {stopped.unavailable}")
         if not self.accounts:
-            raise ValidationError("No cluster is open to you. Ask the portal's staff to add one.")
+            raise ValidationError("No cluster is open to you. Connect your account under Clusters, or ask the staff.")
         problem = f"No cluster “{name}” is open to you. " if name else ""
         raise ValidationError(f"{problem}Choose a cluster: {', '.join(self.accounts)}.")
 

@@ -79,3 +79,14 @@ def test_a_new_pool_is_counted_at_once(loop):
     pool = cluster.pools.create(name="again", partition="normal")
     wait_until(pool.samples.exists, 30, "the new pool's count")
     assert pool.samples.first().gpus == 4
+
+
+def test_partitions_are_read_as_pools_and_then_counted(loop, alice):
+    cluster = Cluster.objects.get(name="practice-slurm")
+    cluster.pools.all().delete()
+    Cluster.objects.filter(pk=cluster.pk).update(reads_pools=True)
+    loop.start()
+    wait_until(lambda: cluster.pools.filter(samples__gpus=4).distinct().count() == 2, 30, "the pools")
+    (listed,) = [each for each in alice.get("clusters").json() if each["name"] == "practice-slurm"]
+    assert [pool["name"] for pool in listed["pools"]] == ["normal", "preempt"]
+    assert listed["offers"]["gpu_models"] == ["pretend_a100"]
