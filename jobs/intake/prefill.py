@@ -71,7 +71,7 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
         }
     )
     if changes:
-        outdated = []
+        outdated: list[str] = []
         if changes.get("cluster", job.cluster.name) != job.cluster.name:
             outdated += OF_A_CLUSTER
         if "pools" in changes:

@@ -91,7 +91,7 @@ def forecast(request: HttpRequest) -> HttpResponse:
 
 def _verdict(attachments: Attachments) -> protection.Verdict | None:
     code = attachments.code
-    return code and protection.Verdict(forecasting.forecast(code.as_scripts()), protection.FORECAST)
+    return protection.Verdict(forecasting.forecast(code.as_scripts()), protection.FORECAST) if code else None
 
 
 def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) -> HttpResponse:
