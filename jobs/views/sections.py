@@ -64,7 +64,7 @@ def render(job: Job, everything: bool) -> Sections:
         "synced": checkpoints.of(job).filter(stage=Artifact.Stage.READY).first(),
         "stalled": job.account.problem or artifacts.filter(stage__in=Artifact.UNDER_WAY).exclude(problem="").exists(),
         "start": start,
-        "inputs": job.inputs.filter(unpacked=False).select_related("blob"),
+        "inputs": job.inputs.filter(Q(unpacked=False) | Q(name=job.entry)).select_related("blob"),
         "unpacked": job.inputs.filter(unpacked=True).count() if job.project_id else 0,
         "model": artifacts.filter(kind=Artifact.Kind.MODEL, stage=Artifact.Stage.READY).first(),
         "events": events,
