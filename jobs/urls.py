@@ -1,7 +1,7 @@
 from django.urls import path
 
 from jobs import actions
-from jobs.views import browse, detail, files, listing, new
+from jobs.views import browse, detail, files, importing, listing, new
 
 app_name = "jobs"
 urlpatterns = [
@@ -10,6 +10,7 @@ urlpatterns = [
     path("jobs/new/options", new.options, name="options"),
     path("jobs/new/preview", new.preview, name="preview"),
     path("jobs/new/forecast", new.forecast, name="forecast"),
+    path("jobs/new/import", importing.report, name="import"),
     path("jobs/<int:job_id>", detail.page, name="detail"),
     path("jobs/<int:job_id>/live", detail.live, name="live"),
     path("jobs/<int:job_id>/again", new.again, name="again"),

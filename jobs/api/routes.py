@@ -1,15 +1,17 @@
 from typing import Any, cast
 
 from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from ninja import Query, Router, Status
 
 from jobs import actions, checkpoints, downloads, hints, listings, queries, series
 from jobs.api import fields, shapes
 from jobs.api.refusal import Refusal
-from jobs.intake import prefill
+from jobs.intake import importing, prefill
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
+from jobs.intake.uploads import TOO_LARGE
 from jobs.models import Artifact, Job
 from jobs.states import State
 
@@ -66,6 +68,19 @@ def preview(request: HttpRequest) -> Json:
         "warnings": draft.warnings,
         "forecast": forecast and forecast.event_fields(),
     }
+
+
+@router.post("/jobs/import")
+def import_file(request: HttpRequest) -> Json:
+    cluster = fields.read(request, ["file", "cluster"], files=["file"]).get("cluster", "")
+    if len(request.FILES.getlist("file")) > 1:
+        raise Refusal.of_fields({"file": ["Send one file at a time."]})
+    try:
+        imported = importing.read(cast(AbstractBaseUser, request.user), request.FILES.get("file"), cluster.strip())
+    except ValidationError as error:
+        too_large = any(fault.code == TOO_LARGE for fault in error.error_dict.get("file", ()))
+        raise Refusal.of_fields(error.message_dict, 413 if too_large else 422) from None
+    return shapes.imported(imported)
 
 
 @router.get("/jobs/{int:job_id}")

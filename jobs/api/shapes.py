@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuportal.schedulers.site_options import SiteOptions
 from jobs import protection
+from jobs.intake.importing import Imported
 from jobs.listings import File
 from jobs.models import Artifact, Event, Job, Start, Submission
 
@@ -35,6 +36,10 @@ def job(row: Job) -> dict[str, Any]:
         "needs_portal": last.needs_portal,
         "connection_problem": None if row.is_finished else row.account.problem or None,
     }
+
+
+def imported(found: Imported) -> dict[str, Any]:
+    return _pick(found, "fields", "ignored", "notes")
 
 
 def artifact(row: Artifact) -> dict[str, Any]:

@@ -1,0 +1,137 @@
+"""Find the script that a batch script runs, its arguments, and the environment that it activates."""
+
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass, replace
+
+from gpuportal.schedulers.importing import shell
+from gpuportal.schedulers.importing.reading import Found, Part, Reading
+from gpuportal.schedulers.importing.shell import Command, Word
+
+_PYTHON = re.compile(r"python[0-9.]*")
+# Commands that run the rest of their line. The first ones change nothing that the form could keep.
+_PLAIN_WRAPPERS = ("srun", "exec", "time", "nohup", "command", "env")
+_WRAPPERS = (
+    *_PLAIN_WRAPPERS,
+    *("conda", "mamba", "micromamba", "uv", "poetry", "pipenv", "pixi", "apptainer", "singularity"),
+    *("mpirun", "mpiexec", "horovodrun", "timeout", "stdbuf", "nice", "numactl", "taskset", "xvfb-run"),
+)
+_LAUNCHERS = ("torchrun", "accelerate", "deepspeed")
+_CHORES = ("pip", "venv", "virtualenv", "ensurepip", "ipykernel", "torch.utils.collect_env")
+_FILE = re.compile(r"(?:--?[\w-]+=)?(\w[\w./-]*\.(?:ya?ml|json|toml|cfg|ini|csv|tsv|txt|npy|npz|h5|pkl|parquet))")
+
+
+@dataclass(frozen=True)
+class Run:
+    script: str  # empty for a module
+    words: list[Word]
+    is_all: bool  # the script and its arguments are all that the command says
+
+    @property
+    def arguments(self) -> list[str] | None:
+        is_known = self.script and all(word.is_known for word in self.words)
+        return [word.text for word in self.words] if is_known else None
+
+
+_MODULE = Run("", [], False)
+
+
+def read(reading: Reading) -> None:
+    commands = shell.split(reading.plain)
+    parts = [reading.part(command.lines) for command in commands]
+    runs = {index: run for index, command in enumerate(commands) if (run := python_run(command.words))}
+    for command, part in list(zip(commands, parts, strict=True))[: min(runs, default=len(commands)) + 1]:
+        if name := _activated(command):
+            used = frozenset([] if python_run(command.words) else [part])
+            reading.environment = None if command.is_conditional else Found(name, used)
+    if len(runs) > 1:
+        reading.note(f"The script has {len(runs)} Python commands. To run them all, upload it as a shell script.")
+    elif runs:
+        ((index, run),) = runs.items()
+        _take(reading, run, commands[index], parts[index], parts)
+
+
+def _take(reading: Reading, run: Run, command: Command, part: Part, parts: list[Part]) -> None:
+    reading.script = run.script
+    if (arguments := run.arguments) is None:
+        unknown = next((word.text for word in run.words if not word.is_known), None)
+        reading.note(
+            f"The argument “{unknown[:80]}” is not known until the script runs. Enter the arguments yourself."
+            if run.script and unknown
+            else "The Python command runs a module, not a script. Enter the arguments yourself."
+        )
+        return
+    is_all = run.is_all and not command.is_redirected and not command.is_conditional
+    sources = {lines for word in command.words for lines in word.sources}
+    # An exported variable also reaches the script, which the form's arguments do not bring about.
+    assignments = [
+        other for other in parts if other.lines in sources and "export" not in reading.plain[other.lines.start]
+    ]
+    if arguments:
+        reading.fill("arguments", shlex.join(arguments), [part, *assignments] if is_all else assignments)
+    elif is_all:
+        reading.imply([part, *assignments])
+    if not is_all:
+        reading.note("Of the Python command, only the script and its arguments were used.")
+    reading.named = [file[1] for argument in arguments if (file := _FILE.fullmatch(argument))]
+
+
+def is_interpreter(name: str) -> bool:
+    return name in ("bash", "sh") or bool(_PYTHON.fullmatch(name))
+
+
+def python_run(words: list[Word]) -> Run | None:
+    names = [posixpath.basename(word.text) for word in words]
+    start = next((index for index, word in enumerate(words) if not re.match(r"[A-Za-z_]\w*=", word.text)), len(words))
+    is_plain = start == 0
+    for index in range(start, len(words)):
+        is_plain = is_plain and (index == start or names[index - 1] in _PLAIN_WRAPPERS)
+        if _PYTHON.fullmatch(names[index]):
+            run = interpreted(words[index:])
+            return run and replace(run, is_all=run.is_all and is_plain)
+        if names[index] in _LAUNCHERS:
+            return _launched(words[index + 1 :])
+        if names[index].endswith(".py"):
+            # What comes before may be a Python in a variable.
+            return Run(words[index].text, words[index + 1 :], is_plain)
+        if names[start] not in _WRAPPERS and (index > start or words[start].is_known):
+            break
+    return None
+
+
+def interpreted(words: list[Word]) -> Run | None:
+    """The first word is the interpreter."""
+    is_all, index = True, 1
+    while index < len(words) and (option := words[index].text).startswith("-"):
+        if module := re.fullmatch(r"-[a-zA-Z]*?m(.*)", option):
+            rest = words[index + 1 :]
+            name = module[1] or (rest[0].text if rest else "")
+            return None if name in _CHORES else _launched(rest) if name.startswith("torch.distributed") else _MODULE
+        if re.match(r"-[a-zA-Z]*c|-$", option) and not option.startswith(("-W", "-X")):
+            return None
+        is_all &= option == "-u"
+        index += 2 if option in ("-W", "-X") else 1
+    return Run(words[index].text, words[index + 1 :], is_all) if index < len(words) else None
+
+
+def _launched(words: list[Word]) -> Run:
+    for index, word in enumerate(words):
+        if word.text in ("-m", "--module"):
+            break
+        if word.text.endswith(".py"):
+            return Run(word.text, words[index + 1 :], False)
+    return _MODULE
+
+
+def _activated(command: Command) -> str | None:
+    """An environment that is given by its folder goes by that folder's name."""
+    texts = [word.text for word in command.words]
+    match [posixpath.basename(text.rstrip("/")) for text in texts]:
+        case ["source" | "." | "conda" | "mamba" | "micromamba", "activate", *_, name] | ["workon", name]:
+            return name
+        case ["source" | ".", "activate"] if folder := re.search(r"([^/]+)/bin/activate$", texts[1]):
+            return folder[1]
+        case ["conda" | "mamba" | "micromamba", "run", "-n" | "--name" | "-p" | "--prefix", name, *_]:
+            return name
+    return None
