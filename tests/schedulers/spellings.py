@@ -33,7 +33,6 @@ HTCONDOR = [
     ('arguments = a \\"b\\" c\\d # e', {"arguments": ["a", '"b"', "c\\d", "#", "e"]}),
     ("arguments = \"one 'two  words' 'it''s' \"\"q\"\" ''\"", {"arguments": ["one", "two  words", "it's", '"q"', ""]}),
     ("args = --a 1 \\\n# --b 2 \\\n  --c $(DOLLAR)3", {"arguments": ["--a", "1", "--c", "$3"]}),
-    ("arguments = --a 1 \\\n# --b 2\nrequest_cpus = 3", {"arguments": ["--a", "1"], "cpus": 3}),
     ("arguments @=end\n--a 1\n@end", {"arguments": ["--a", "1"]}),
 ]
 

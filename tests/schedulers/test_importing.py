@@ -64,6 +64,11 @@ def test_macros_count_as_used_with_the_line_that_uses_them():
     assert read(text) == ({"cpus": 2}, ["other = 3", "request_cpus = 1", "  log = a\\", " b "])
 
 
+def test_comments_that_htcondor_stumbles_over():
+    lines = "arguments = --a 1 \\\n# --b 2\nrequest_cpus = 3 # or 4"
+    assert read(submit_file(lines)) == ({"arguments": ["--a", "1"], "cpus": 3}, [])
+
+
 def test_only_the_first_job_is_read():
     after = ["queue lr, n from (", "0.1, 2", ")", "request_gpus = 4", "queue"]
     before = ["n = 1", "request_cpus = $(n)", "arguments = $(lr:0.5)"]
@@ -168,6 +173,9 @@ def test_directives_that_sbatch_does_not_read():
         ("A=1 srun -n 1 python train.py 1 | tee log", ["1"], [0]),
         ("torchrun --nproc_per_node 2 train.py 1", ["1"], [0]),
         ("$PYTHON train.py 1", ["1"], [0]),
+        ("uv python install 3.12\nuv run python train.py 1", ["1"], [0, 1]),
+        ("python train.py 1\necho a\\", ["1"], [1]),
+        ("N=ab\n" + "N=$N$N\n" * 60 + "python train.py $N", None, range(62)),
         ("python train.py", None, []),
         ("python train.py $SLURM_ARRAY_TASK_ID", None, [0]),
         ("python train.py ~/data", None, [0]),

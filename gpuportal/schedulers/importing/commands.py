@@ -14,9 +14,10 @@ _PYTHON = re.compile(r"python[0-9.]*")
 _PLAIN_WRAPPERS = ("srun", "exec", "time", "nohup", "command", "env")
 _WRAPPERS = (
     *_PLAIN_WRAPPERS,
-    *("conda", "mamba", "micromamba", "uv", "poetry", "pipenv", "pixi", "apptainer", "singularity"),
-    *("mpirun", "mpiexec", "horovodrun", "timeout", "stdbuf", "nice", "numactl", "taskset", "xvfb-run"),
+    *("apptainer", "singularity", "mpirun", "mpiexec", "horovodrun"),
+    *("timeout", "stdbuf", "nice", "numactl", "taskset", "xvfb-run"),
 )
+_MANAGERS = ("conda", "mamba", "micromamba", "uv", "poetry", "pipenv", "pixi")  # wrappers only with "run"
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed")
 _CHORES = ("pip", "venv", "virtualenv", "ensurepip", "ipykernel", "torch.utils.collect_env")
 _FILE = re.compile(r"(?:--?[\w-]+=)?(\w[\w./-]*\.(?:ya?ml|json|toml|cfg|ini|csv|tsv|txt|npy|npz|h5|pkl|parquet))")
@@ -84,7 +85,8 @@ def is_interpreter(name: str) -> bool:
 def python_run(words: list[Word]) -> Run | None:
     names = [posixpath.basename(word.text) for word in words]
     start = next((index for index, word in enumerate(words) if not re.match(r"[A-Za-z_]\w*=", word.text)), len(words))
-    is_plain = start == 0
+    first, second = [*names[start : start + 2], "", ""][:2]
+    is_plain, wraps = start == 0, first in _WRAPPERS or (first in _MANAGERS and second == "run")
     for index in range(start, len(words)):
         is_plain = is_plain and (index == start or names[index - 1] in _PLAIN_WRAPPERS)
         if _PYTHON.fullmatch(names[index]):
@@ -95,7 +97,7 @@ def python_run(words: list[Word]) -> Run | None:
         if names[index].endswith(".py"):
             # What comes before may be a Python in a variable.
             return Run(words[index].text, words[index + 1 :], is_plain)
-        if names[start] not in _WRAPPERS and (index > start or words[start].is_known):
+        if not wraps and (index > start or words[start].is_known):
             break
     return None
 
@@ -130,8 +132,8 @@ def _activated(command: Command) -> str | None:
     match [posixpath.basename(text.rstrip("/")) for text in texts]:
         case ["source" | "." | "conda" | "mamba" | "micromamba", "activate", *_, name] | ["workon", name]:
             return name
-        case ["source" | ".", "activate"] if folder := re.search(r"([^/]+)/bin/activate$", texts[1]):
-            return folder[1]
+        case ["source" | ".", "activate"] if texts[1].endswith("/bin/activate"):
+            return texts[1].split("/")[-3]
         case ["conda" | "mamba" | "micromamba", "run", "-n" | "--name" | "-p" | "--prefix", name, *_]:
             return name
     return None

@@ -15,6 +15,7 @@ _LIVE = frozenset(
 )
 _DEEPEST = 32
 _LONGEST = 32_000
+_MOST_MACROS = 200  # that one value draws on
 
 _ASSIGNMENT = re.compile(r"([+-]?[\w.]+)\s*(=|@=|\+[,;&|]{0,2}=)\s*(.*)", re.DOTALL)
 _CONDITION = re.compile(r"(if|elif|else|endif)(?:\s+(?![\s=])(.*))?", re.IGNORECASE)
@@ -54,7 +55,7 @@ class Macros:
             if call[1] or end is None or depth > _DEEPEST:
                 return None
             found = self._refer(text[call.end() : end], depth + 1)
-            if found is None or (length := length + len(found.value)) > _LONGEST:
+            if found is None or (length := length + len(found.value)) > _LONGEST or len(parts) > _MOST_MACROS:
                 return None
             pieces += [text[position : call.start()], found.value]
             parts |= found.parts

@@ -76,7 +76,7 @@ class Reading:
 
     def unused(self, used: Collection[Part]) -> list[str]:
         spans = {part.lines for part in self._parts if part not in used and part not in self._implied}
-        numbers = sorted({number for span in spans for number in span})
+        numbers = sorted({number for span in spans for number in span if number < len(self.lines)})
         return [self.lines[number] for number in numbers if self.plain[number].strip()]
 
 

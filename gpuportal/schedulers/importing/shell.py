@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-_LONGEST = 32_000
+_MOST_EXPANDED = 100_000  # characters, in the whole script
 _SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|`[^`]*+`|\$\{(?:[^{}]|\{[^{}]*+\})*+\}"
 _DOUBLE = rf'"(?:\\.|{_SUBSTITUTION}|[^"\\])*+"'
 _TOKEN = re.compile(
@@ -36,9 +36,18 @@ class Command:
     is_conditional: bool = False
 
 
+class _Variables(dict[str, Word]):
+    room = _MOST_EXPANDED
+
+    def expanded(self, reference: str) -> Word | None:
+        value = self.get(reference.strip("${}"))
+        self.room -= len(value.text) + len(value.sources) if value else 0
+        return value if self.room > 0 else None
+
+
 def split(lines: list[str]) -> list[Command]:
     """A command that only assigns has no words."""
-    commands, variables, depth = [], dict[str, Word](), 0
+    commands, variables, depth = [], _Variables(), 0
     for command, texts, after in _commands("\n".join(lines) + "\n"):
         while texts and texts[0] in (*_OPENERS, *_CLOSERS, "then", "else", "elif", "do", "!", "function"):
             keyword = texts.pop(0)
@@ -95,21 +104,21 @@ def _commands(script: str) -> Iterator[tuple[Command, list[str], str]]:
         yield command, texts, after
 
 
-def _assign(text: str, variables: dict[str, Word], command: Command, is_certain: bool) -> None:
+def _assign(text: str, variables: _Variables, command: Command, is_certain: bool) -> None:
     if not (assignment := _ASSIGNMENT.fullmatch(text)):
         return
     name, appends, value = assignment.groups()
     words = _expand(f"${{{name}}}{value}" if appends else value, variables, splits=False)
     # "NAME=" may go on with an array's bracket.
-    if is_certain and words and len(words[0].text) < _LONGEST and len(words[0].sources) < 100:
+    if is_certain and words:
         variables[name] = Word(words[0].text, words[0].is_known, words[0].sources | {command.lines})
     else:
         variables.pop(name, None)
 
 
-def _expand(text: str, variables: dict[str, Word], splits: bool = True) -> list[Word]:
+def _expand(text: str, variables: _Variables, splits: bool = True) -> list[Word]:
     texts: list[str | None] = [None]
-    is_known, sources, length = True, set[range](), 0
+    is_known, sources = True, set[range]()
 
     def add(piece: str) -> None:
         texts[-1] = (texts[-1] or "") + piece
@@ -128,7 +137,7 @@ def _expand(text: str, variables: dict[str, Word], splits: bool = True) -> list[
                     add(piece if is_quoted and piece[1] not in '$`"\\' else piece[1])
             elif not piece.startswith(("$", "`")):
                 add(piece)
-            elif (value := variables.get(piece.strip("${}"))) and (length := length + len(value.text)) < _LONGEST:
+            elif value := variables.expanded(piece):
                 is_known &= value.is_known
                 sources |= value.sources
                 first, *rest = [value.text] if is_quoted or not splits else re.split(r"\s+", value.text)

@@ -38,7 +38,7 @@ async function loadOptions(fields) {
   const short = wanted.filter(([name, value]) => name !== "arguments" && String(value).length <= LONGEST_PARAMETER);
   const query = new URLSearchParams(short.flatMap(([name, value]) => [value].flat().map((one) => [name, one])));
   const before = options.firstElementChild;
-  await htmx.ajax("GET", `${cluster.getAttribute("hx-get")}?${query}`, { source: report, target: options });
+  await htmx.ajax("GET", `${cluster.getAttribute("hx-get")}?${query}`, { source: options, target: options });
   if (before?.isConnected) throw new Error("The options were not replaced.");
   for (const [name, value] of wanted) if (!short.some(([sent]) => sent === name)) enter(name, value);
 }
