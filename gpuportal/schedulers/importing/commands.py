@@ -130,7 +130,9 @@ def _activated(command: Command) -> str | None:
     """An environment that is given by its folder goes by that folder's name."""
     texts = [word.text for word in command.words]
     match [posixpath.basename(text.rstrip("/")) for text in texts]:
-        case ["source" | "." | "conda" | "mamba" | "micromamba", "activate", *_, name] | ["workon", name]:
+        case ["source" | "." | "conda" | "mamba" | "micromamba", "activate", name] | ["workon", name]:
+            return name
+        case ["conda" | "mamba" | "micromamba", "activate", "--stack" | "--no-stack" | "-n" | "-p", name]:
             return name
         case ["source" | ".", "activate"] if texts[1].endswith("/bin/activate"):
             return texts[1].split("/")[-3]

@@ -148,7 +148,7 @@ class _Directives:
             count = _product(count, self._amount("sockets-per-node"))
         elif name.endswith("-per-task"):
             count = _product(count, tasks)
-        return count and Found((count.value, models.pop() if len(models) == 1 else ""), count.parts)
+        return Found((count.value, models.pop() if len(models) == 1 else ""), count.parts) if count else None
 
     def _cpus(self, tasks: Found[int] | None, gpus: Found[int] | None) -> Found[int] | None:
         if tasks and tasks.value > 1:
