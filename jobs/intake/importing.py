@@ -101,7 +101,7 @@ class _Fit:
         else:
             self._flags()
         if cluster is None:
-            self.notes.append(f"No {title} cluster is open to you. Ask the portal's staff to add one.")
+            self.notes.append(f"No {title} cluster is open to you. Connect your account, or ask the portal's staff.")
         self._environment()
 
     @property

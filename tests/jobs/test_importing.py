@@ -5,6 +5,7 @@ import codecs
 import pytest
 
 from clusters.models import Cluster
+from gpuportal.schedulers import gpu_models
 from tests.people import upload
 
 SUBMIT_FILE = """\
@@ -70,6 +71,25 @@ def test_a_batch_script_becomes_a_job(alice):
     assert "Upload train.py as the script" in answer["notes"][0]
     assert "base.yaml" in answer["notes"][1]
     assert alice.submit(**answer["fields"]).minutes == 1440
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (
+            "#SBATCH --gres=gpu:a100:1 -A lab -q high -C 'a|b' --reservation=class -x n[1-2] --exclusive",
+            ["gpu:a100:1", "=lab", "=high", "a|b", "=class", "n[1-2]", "--exclusive"],
+        ),
+        (
+            'requirements = HasX\nrequire_gpus = Capability >= 8 && DeviceName == "A100"\ngpus_minimum_memory = 9G',
+            ["HasX", "8.0", gpu_models.pattern("A100"), "9216"],
+        ),
+    ],
+)
+def test_site_options_reach_the_new_submit_file(alice, text, lines):
+    response = alice.send("jobs/preview", **send(alice, text)["fields"])
+    assert response.status_code == 200, response.content
+    assert [line for line in lines if line not in response.json()["submit_file"]] == []
 
 
 def test_files_as_people_save_them(alice):

@@ -81,9 +81,9 @@ for (const area of [card, form]) {
     if (!isForUs(event)) return;
     event.preventDefault();
     card.scrollIntoView({ block: "nearest" });
-    if (event.dataTransfer.files.length !== 1) {
+    if (event.dataTransfer.files.length !== 1 || event.dataTransfer.items[0].webkitGetAsEntry()?.isDirectory) {
       report.replaceChildren();
-      return warn("Drop one submit file at a time.");
+      return warn("Drop one submit file here. Your code goes in the form below.");
     }
     chooser.files = event.dataTransfer.files;
     chooser.dispatchEvent(new Event("change", { bubbles: true }));
