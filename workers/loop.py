@@ -193,7 +193,7 @@ class AccountLoop(threading.Thread):
             self._sample.hurry()
         if "sample" in self._problems and not sampling.falls_to(account):
             self._problems.pop("sample", None)  # another account has connected, and counts from now on
-        interval = settings.RETRY_SECONDS if "sample" in self._problems else account.cluster.sample_seconds
+        interval = account.cluster.tick_seconds if "sample" in self._problems else account.cluster.sample_seconds
         if self._sample.due(interval) and sampling.falls_to(account):
             self._aside("sample", lambda: sampling.sample(link, account.cluster))
 

@@ -105,7 +105,6 @@ class Tree:
 
         empty = [path for path, inside in self._folders.items() if path and not inside]
         remarks = {
-            "Left out as clutter: {}.": self._clutter,
             "Empty folders are left out, so the script must make any that it needs: {}.": empty,
             "Links to nothing in the project are left out: {}.": self._dangling,
             "Links became copies: {}.": links.keys() - self._dangling,

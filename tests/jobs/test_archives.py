@@ -78,9 +78,7 @@ def test_a_top_folder_and_clutter_change_nothing(take, prefix, top):
     clutter += [prefix + name for name in ("Thumbs.db", ".git/HEAD", "m/__pycache__/x.pyc", "Icon\r")]
     members = {prefix + name.replace("é", "e\u0301"): content for name, content in PROJECT.items()}
     unpacked = take({**dict.fromkeys(clutter, b"x"), **members})
-    assert (contents(unpacked), unpacked.top) == (PROJECT, top)
-    assert len(unpacked.notes) == 1
-    assert "“.git”" in unpacked.notes[0]
+    assert (contents(unpacked), unpacked.top, unpacked.notes) == (PROJECT, top, [])
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_several_candidates_are_listed_and_limits_are_stated(alice, settings):
 
 def test_a_rerun_keeps_the_project_and_a_file_beside_it_replaces_one_inside(alice, bob, settings):
     first = alice.submit(script=project(), entry="pkg.fit", files=upload("train.py", "print(2)"), variables="A=b c")
-    assert first.warnings[1:] == ["“train.py” replaces the project's file of that name."]
+    assert first.warnings == ["“train.py” replaces the project's file of that name."]
     settings.KEEP_UPLOADS_SECONDS = -1
     blobs.sweep()
 
