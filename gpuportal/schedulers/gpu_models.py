@@ -46,6 +46,11 @@ def facts(name: str) -> Facts:
     return Facts(capability, (int(stated[-1]) if stated else gigabytes) * 1024)
 
 
+def is_slice(name: str) -> bool:
+    """A MIG instance, such as "a100_1g.10gb"."""
+    return re.search(r"(?i)\dg\.\d+gb", name) is not None
+
+
 def is_model(wanted: str, name: str) -> bool:
     """By whole words, so that "A10" is no "NVIDIA A100"."""
     return f" {' '.join(_words(wanted))} " in f" {' '.join(_words(name))} "

@@ -20,6 +20,12 @@ def split(text: str, what: str = "The text of the arguments") -> list[str]:
         raise ValidationError(f"{what} ends with a backslash. Remove it, or double it.") from None
 
 
+def operator(text: str) -> str:
+    """The first that a shell would act on, such as `&&` or `>`. Empty if there is none."""
+    found = re.search(r"[;&|<>]+", _PIECE.sub("", text))
+    return found[0][:3] if found else ""
+
+
 def _as_shlex_reads_it(piece: re.Match[str]) -> str:
     """shlex knows neither continued lines nor the escapes of $ and ` between double quotes."""
     if piece[0].startswith("'"):

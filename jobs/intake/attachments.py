@@ -12,8 +12,6 @@ from django.utils.datastructures import MultiValueDict
 from jobs.intake import code, receiving, uploads
 from jobs.intake.uploads import TOO_LARGE, Upload
 
-LONGEST_ENTRY = 1000
-
 
 class Attachments:
     """`script` and `files` hold all that arrived, faulty or not, so that a refusal can keep it.
@@ -27,7 +25,7 @@ class Attachments:
         self._user_id = user_id
         self.errors: list[tuple[str, ValidationError]] = []
         self.code: code.Code | None = None
-        self._entry = (data.get("entry") or "")[: LONGEST_ENTRY + 1]
+        self._entry = data.get("entry") or ""
         new_scripts = self._received("script", files)
         if len(new_scripts) > 1:
             self._refuse("script", "A job has one script. Send the others as “files”.")

@@ -13,7 +13,8 @@ from jobs.intake import arguments
 
 RUNNABLE = (".py", ".sh", ".bash", ".ipynb")
 USUAL = ("train.py", "main.py", "run.sh", "train.sh")
-_OPERATORS = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|<")
+LONGEST = 1000
+_MOST_COMPARED = 200  # names, each of at most half as many characters
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,20 @@ class Entry:
 def choose(text: str, names: Collection[str], top: str = "") -> Entry:
     """`top` is the folder that was taken off the front of the names."""
     text = unicodedata.normalize("NFC", text.strip())
+    if len(text) > LONGEST:
+        raise ValidationError(f"Entry point: at most {LONGEST:,} characters.")
     if not text:
         return Entry(_guess(names))
     if name := _file(text, names, top):
         return Entry(name)
     words = arguments.split(text, what="The entry point")
-    if operator := next(filter(_OPERATORS.fullmatch, words), None):
+    if operator := arguments.operator(text):
         raise ValidationError(f"The entry point is one command, with no “{operator}”. Put more in a shell script.")
     if not words or not words[0]:
         raise ValidationError("The entry point names nothing to run.")
     first, *rest = words
+    if re.match(r"\w+=", first):
+        raise ValidationError(f"Move {first.partition('=')[0][:60]} from the entry point to the environment variables.")
     if name := _file(first, names, top):
         if rest and name.endswith(".ipynb"):
             raise ValidationError("A notebook's arguments go in the field for arguments.")
@@ -46,16 +51,16 @@ def choose(text: str, names: Collection[str], top: str = "") -> Entry:
         return Entry(text, ("python", "-m", *words))
     if first.endswith(RUNNABLE) or re.fullmatch(r"\w+(\.[A-Za-z_]\w*)+", first):
         raise ValidationError(f"The job has no file or module “{first[:100]}”. {_suggestion(first, names)}")
-    prefix = ("python",) if first == "-m" else ("env",) if re.match(r"\w+=", first) else ()
-    return Entry(text, (*prefix, *words))
+    return Entry(text, ("python", *words) if first == "-m" else tuple(words))
 
 
 def missing(entry: Entry, names: Collection[str]) -> list[str]:
     """Warnings for the scripts that a command names and the job does not have."""
+    named = [word for word in entry.command if word.endswith(RUNNABLE) and "=" not in word and word[0] != "/"]
+    absent = [word for word in named if not _file(word, names, "")]
     return [
         f"The entry point names “{word}”, which is not among the job's files. {_suggestion(word, names)}"
-        for word in entry.command
-        if word.endswith(RUNNABLE) and "=" not in word and not word.startswith("/") and not _file(word, names, "")
+        for word in absent[:3]
     ]
 
 
@@ -87,6 +92,7 @@ def _guess(names: Collection[str]) -> str:
 def _suggestion(wanted: str, names: Collection[str]) -> str:
     runnable = _runnable(names)
     same_name = [name for name in runnable if posixpath.basename(name) == posixpath.basename(wanted)]
-    if close := same_name or difflib.get_close_matches(wanted, runnable, 1):
+    compared = [name for name in runnable[:_MOST_COMPARED] if len(name) <= _MOST_COMPARED // 2]
+    if close := same_name or difflib.get_close_matches(wanted, compared, 1):
         return f"Did you mean “{close[0]}”?"
     return f"It has {', '.join(runnable[:8])}{' and more' if len(runnable) > 8 else ''}." if runnable else ""

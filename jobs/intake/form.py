@@ -10,8 +10,8 @@ from django.utils.datastructures import MultiValueDict
 
 from clusters import access
 from clusters.models import Account, Cluster, Environment, Pool
-from jobs.intake import arguments, origins, patterns, placement, variables, wishes
-from jobs.intake.attachments import LONGEST_ENTRY, Attachments
+from jobs.intake import arguments, entries, origins, patterns, placement, variables, wishes
+from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
 from jobs.models import Job
@@ -58,8 +58,10 @@ class JobForm(forms.Form):
     files = forms.Field(required=False)  # type: ignore[assignment]
     name = _text("Name", 255)
     arguments = _text("Arguments", 32000, strip=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}))
-    entry = _text("Entry point", LONGEST_ENTRY, widget=forms.TextInput({"spellcheck": "false"}))
-    variables = _text("Environment variables", 32000, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}))
+    entry = _text("Entry point", entries.LONGEST, widget=forms.TextInput({"spellcheck": "false"}))
+    variables = _text(
+        "Environment variables", variables.LONGEST, widget=forms.Textarea({"rows": 2, "spellcheck": "false"})
+    )
     cluster = _text("Cluster", 200)
     environment = _text("Environment", 200)
     pools = _Names(required=False)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from django.core.exceptions import ValidationError
 
+LONGEST = 32000
+
 _LINE = re.compile(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*)", re.ASCII)
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')(?:\s+#.*)?""")
 _SCHEDULERS = "the scheduler sets it, and another value could take someone else's GPU"
@@ -13,8 +15,10 @@ _REFUSED = {"CUDA_VISIBLE_DEVICES": _SCHEDULERS, "GPU_DEVICE_ORDINAL": _SCHEDULE
 
 
 def read(texts: Iterable[str]) -> dict[str, str]:
+    if len(text := "\n".join(texts)) > LONGEST:
+        raise ValidationError(f"Environment variables: at most {LONGEST:,} characters.")
     found = {}
-    for number, line in enumerate(re.split(r"\r\n?|\n", "\n".join(texts)), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not (line := line.strip().lstrip("\ufeff")) or line.startswith("#"):
             continue
         if "\0" in line or not (match := _LINE.fullmatch(line)):
@@ -23,7 +27,7 @@ def read(texts: Iterable[str]) -> dict[str, str]:
         if why := "the runner sets it" if name.startswith("GPUPORTAL_") else _REFUSED.get(name):
             raise ValidationError(f"Environment variables, line {number}: leave out {name}, since {why}.")
         quoted = _QUOTED.fullmatch(value)
-        found[name] = quoted[1][1:-1] if quoted else re.sub(r"\s+#.*", "", value)
+        found[name] = quoted[1][1:-1] if quoted else re.split(r"\s#", value, maxsplit=1)[0].rstrip()
     return found
 
 

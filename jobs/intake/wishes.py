@@ -48,9 +48,11 @@ def weigh(
     if not asked.given().keys() & {*site_options.OF_GPUS}:
         return Wishes(asked, asked, partitions, warnings)
     kind, fitting = _choose_gpus(asked, offered, partitions)
-    if kind and not asked.gpu_model:
-        warnings.append(f"Slurm takes one type of GPU, so this asks for {kind}. Name a model for another.")
-    warnings += [f"{name} has no such GPU. It will not run there." for name in partitions if name not in fitting]
+    if kind and kind.lower() != asked.gpu_model.lower():
+        warnings.append(f"Slurm takes one type of GPU, so this asks for {kind}. For another, give it as the model.")
+    warnings += [
+        f"{name} has no GPU of the type asked for. It will not run there." for name in partitions if name not in fitting
+    ]
     sent = dataclasses.replace(asked, gpu_model=kind, gpu_memory_mb=None, gpu_capability="")
     try:
         sent.check(account.cluster.scheduler)
@@ -114,10 +116,9 @@ def _choose_gpus(asked: SiteOptions, offered: Offers, partitions: tuple[str, ...
 
     def meets(name: str) -> bool:
         facts = gpu_models.facts(name)
-        has_enough = facts.memory_mb >= (asked.gpu_memory_mb or 0) and facts.capability >= float(
-            asked.gpu_capability or 0
-        )
-        return has_enough and (not asked.gpu_model or gpu_models.is_model(asked.gpu_model, name))
+        if facts.memory_mb < (asked.gpu_memory_mb or 0) or facts.capability < float(asked.gpu_capability or 0):
+            return False
+        return not asked.gpu_model or gpu_models.is_model(asked.gpu_model, name)
 
     # Where GPUs have no type, the partition is usually named after them.
     fitting = [(partition, kind) for partition, kind in there if meets(kind or partition)]
@@ -126,13 +127,16 @@ def _choose_gpus(asked: SiteOptions, offered: Offers, partitions: tuple[str, ...
         kinds = ", ".join(dict.fromkeys(_described(kind or partition) for partition, kind in there))
         raise _refusal(field, f"No GPU in the chosen partitions is known to meet the request. They have: {kinds}.")
     mixed = {partition for partition, kind in there if (partition, kind) not in fitting}
-    kinds_left = sorted(
-        {kind for _, kind in fitting}, key=lambda kind: (not kind, gpu_models.facts(kind).memory_mb, kind)
-    )
+    kinds_left = sorted({kind for _, kind in fitting}, key=_preference)
     needs_type = any(partition in mixed for partition, _ in fitting) or (asked.gpu_model and len(kinds_left) == 1)
     chosen = kinds_left[0] if needs_type else ""
     having = {partition for partition, kind in fitting if chosen in ("", kind)}
     return chosen, tuple(name for name in partitions if name in having)
+
+
+def _preference(kind: str) -> tuple[bool, bool, int, str]:
+    """The smallest whole GPU comes first."""
+    return not kind, gpu_models.is_slice(kind), gpu_models.facts(kind).memory_mb, kind
 
 
 def _described(name: str) -> str:

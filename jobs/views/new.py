@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from clusters import access, offers
 from gpuportal.schedulers import site_options
 from jobs import actions, checkpoints, protection, queries, shortages
-from jobs.intake import archives, forecasting, origins, prefill, uploads
+from jobs.intake import archives, forecasting, origins, prefill, receiving, uploads
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
@@ -130,6 +130,7 @@ def _context(entered: JobForm) -> dict[str, Any]:
         "form": entered,
         "verdict": _verdict(entered.attachments),
         "forecasting": forecasting,
+        "archive_suffixes": receiving.ARCHIVE_SUFFIXES,
         "origin": origin,
         "account": account,
         "offers": account and offers.of(account),

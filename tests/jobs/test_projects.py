@@ -81,7 +81,7 @@ def test_a_notebook_runs_and_runs_again(alice, tmp_path, fields):
         ("./train.py", []),
         ("train.py --fast", ["python", "train.py", "--fast"]),
         ("-m other.module", ["python", "-m", "other.module"]),
-        ("A=1 accelerate launch train.py", ["env", "A=1", "accelerate", "launch", "train.py"]),
+        ("accelerate launch train.py 'a|b' \\;", ["accelerate", "launch", "train.py", "a|b", ";"]),
     ],
 )
 def test_an_entry_point_is_read_as_people_write_it(alice, entry, command):
@@ -95,6 +95,11 @@ def test_an_entry_point_is_read_as_people_write_it(alice, entry, command):
         ({"entry": "fit.py"}, "Did you mean “pkg/fit.py”?"),
         ({"entry": "pkg.missing"}, "no file or module"),
         ({"entry": "python a.py && python b.py"}, "shell script"),
+        ({"entry": "cd src; python train.py"}, "with no “;”"),
+        ({"entry": "python train.py 2>err.txt"}, "with no “>”"),
+        ({"entry": "CUDA_VISIBLE_DEVICES=0 python train.py"}, "Move CUDA_VISIBLE_DEVICES"),
+        ({"entry": "python train.py " + "\u095b" * 600}, "at most 1,000"),
+        ({"variables": ["A=" + "x" * 32000, "B=1"]}, "at most 32,000"),
         ({"entry": "python 'a"}, "The entry point has a quotation mark"),
         ({"entry": "pkg/__init__.py"}, "is empty"),
         ({"variables": ["A=1", "B"]}, "line 2: write NAME=value"),

@@ -34,11 +34,13 @@ def lines(person, pattern, **fields):
     [
         ({"gpu_model": "V100"}, "mixed", "gpu:v100:1", ""),
         ({"gpu_model": "a100"}, "mixed", "gpu:a100:1", ""),
-        ({"gpu_model": "H100"}, "mixed", "gpu:nvidia_h100_80gb_hbm3:1", ""),
+        ({"gpu_model": "H100"}, "mixed", "gpu:nvidia_h100_80gb_hbm3:1", "asks for nvidia_h100"),
+        ({"gpu_capability": "8"}, "mixed", "gpu:a100:1", "asks for a100."),
+        ({"gpu_model": "3g.20gb"}, "mixed", "gpu:a100_3g.20gb:1", "asks for a100_3g.20gb"),
         ({"gpu_memory_mb": 30000}, "mixed", "gpu:a100:1", "asks for a100"),
         ({"gpu_capability": "7"}, "mixed", "gpu:1", ""),
         ({"gpu_capability": "9.0"}, "mixed", "gpu:nvidia_h100_80gb_hbm3:1", "asks for nvidia_h100"),
-        ({"gpu_model": "L40", "pools": ["mixed", "gpu-l40"]}, "gpu-l40", "gpu:1", "mixed has no such GPU"),
+        ({"gpu_model": "L40", "pools": ["mixed", "gpu-l40"]}, "gpu-l40", "gpu:1", "mixed has no GPU of"),
         ({"gpu_model": "mystery", "pools": ["odd"]}, "odd", "gpu:mystery:1", ""),
     ],
 )

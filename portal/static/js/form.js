@@ -2,11 +2,26 @@
 
 const forecast = document.getElementById("forecast");
 
-forecast?.addEventListener("htmx:configRequest", ({ detail: { formData } }) => {
-  const { suffixes, largest, most, mostScript } = forecast.dataset;
+const LARGEST_PROJECT = 64 << 20; // it is sent again whenever its entry point changes
+
+forecast?.addEventListener("htmx:configRequest", (event) => {
+  const { formData } = event.detail;
+  const { suffixes, projectSuffixes, largest, most, mostScript } = forecast.dataset;
   const script = formData.get("script");
+  const isProject = projectSuffixes.split(" ").some((suffix) => script?.name?.toLowerCase().endsWith(suffix));
+  if (isProject && script.size > LARGEST_PROJECT) {
+    event.preventDefault();
+    forecast.replaceChildren(Object.assign(document.createElement("p"), {
+      className: "hint",
+      textContent: `${script.name} is too large to be read before it is submitted.`,
+    }));
+    document.getElementById("forecast-brief").replaceChildren();
+    return;
+  }
   // One byte over the limit is enough for the portal to see that it is too large.
-  if (script?.size > mostScript) formData.set("script", script.slice(0, Number(mostScript) + 1), script.name);
+  if (!isProject && script?.size > mostScript) {
+    formData.set("script", script.slice(0, Number(mostScript) + 1), script.name);
+  }
 
   const files = formData.getAll("files").sort((one, other) => one.size - other.size);
   formData.delete("files");
