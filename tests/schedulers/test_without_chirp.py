@@ -32,12 +32,6 @@ def train(site, handle, start, epoch):
     wait_for(lambda: f"{'epoch' if epoch % 2 else 'from'} {epoch}\n" in on_node(site, handle, start))
 
 
-def warn(site, handle, next_start):
-    """The scheduler passes the warning on in its own time, and until then the old start would train."""
-    site.scheduler.interrupt(handle, hard=False)
-    wait_for(lambda: on_node(site, handle, next_start))
-
-
 def watch(site, handle, start, text):
     wait_for(lambda: site.scheduler.collect([handle], watched=True) or text in log(site, handle, start))
 
@@ -46,7 +40,8 @@ def test_a_warning_loses_nothing_and_a_sudden_loss_one_interval(site):
     handle = site.submit(site.stage(TRAINER))
     train(site, handle, 1, 3)
 
-    warn(site, handle, 2)
+    site.scheduler.interrupt(handle, hard=False)
+    wait_for(lambda: on_node(site, handle, 2))  # until the warning arrives, the first start would train on
     train(site, handle, 2, 5)
     site.allow(handle, 0)
     site.scheduler.interrupt(handle, hard=True)
@@ -93,7 +88,8 @@ def test_a_job_alternates_between_pools_with_and_without_chirp(site, chirp):
     train(site, handle, 1, 1)
 
     chirp(True)
-    warn(site, handle, 2)
+    site.scheduler.interrupt(handle, hard=False)
+    site.wait_for_log(handle, 2, "from 1")
     site.allow(handle, 4)
     wait_for(lambda: "000004-0002" in site.names(handle, "checkpoints"))
     assert (log(site, handle, 1), site.events(handle, 1)[-1]) == ("from 0\nepoch 1\n", "interrupted")
