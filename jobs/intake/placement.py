@@ -122,7 +122,11 @@ def _merge_flags(lengths: dict[Pool, JobLength | None]) -> Flags:
     flags: dict[str, bool | int | str] = {}
     setters: dict[str, tuple[Pool, object]] = {}
     for pool, length in lengths.items():
-        own = {**pool.flags, **({pool.length_flag: length.name} if length and pool.length_flag else {})}
+        # Sorted, since PostgreSQL keeps no order.
+        own = {
+            **dict(sorted(pool.flags.items())),
+            **({pool.length_flag: length.name} if length and pool.length_flag else {}),
+        }
         for name, value in own.items():
             # HTCondor's names ignore case.
             first, first_value = setters.setdefault(name.lower(), (pool, value))
