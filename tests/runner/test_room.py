@@ -24,12 +24,12 @@ FULL = "disk or quota is full"
 
 
 class Disk:
-    """A tmpfs of 8 MB in a mount namespace of its own, which others reach through /proc."""
+    """A tmpfs of 12 MB (the runner and its copy take half) in a mount namespace of its own, which others reach through /proc."""
 
     def __init__(self, outside):
         self.go = outside / "go"
         (outside / "mount").mkdir()
-        script = 'mount -t tmpfs -o size=8m none "$0" && echo mounted && read _'
+        script = 'mount -t tmpfs -o size=12m none "$0" && echo mounted && read _'
         command = ["unshare", "-rm", "sh", "-c", script, outside / "mount"]
         self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.is_mounted = bool(self._holder.stdout.readline())
@@ -72,6 +72,12 @@ def disk(tmp_path):
         yield disk
 
 
+def is_waiting(start):
+    """The list of packages takes more than a page, and nothing behind it would reach a full disk."""
+    start.wait_for_log("waiting")
+    start.wait_until(lambda: start.events("packages"), "the list of packages")
+
+
 def has_noticed(start, text):
     """The journal's last page has room for a few more lines."""
     start.wait_until(lambda: any(text in notice for notice in start.notices), repr(text))
@@ -90,7 +96,7 @@ def test_a_start_on_a_full_disk_waits(disk):
 def test_a_finished_model_waits_for_room_and_the_log_is_whole(disk):
     job = disk.job(WAITS.format("open('weights', 'wb').write(os.urandom(1 << 20))", "print('x' * 50_000)"))
     start = job.start(GO=str(disk.go))
-    start.wait_for_log("waiting")
+    is_waiting(start)
     disk.fill()
     disk.go.touch()
     has_noticed(start, FULL)
@@ -114,7 +120,7 @@ def test_a_script_that_fails_on_a_full_disk_resumes_from_its_checkpoint(disk):
 def test_a_shell_that_ignores_a_full_disk_has_not_succeeded(disk):
     shell = "echo waiting; until [ -e $GO ]; do sleep 0.02; done; head -c 1000000 /dev/zero > weights; true"
     start = disk.job(shell, entry="run.sh", interpreter="shell").start(GO=str(disk.go))
-    start.wait_for_log("waiting")
+    is_waiting(start)
     disk.fill(leave=500_000)
     disk.go.touch()
     has_noticed(start, "ran out of room")
@@ -125,7 +131,7 @@ def test_a_shell_that_ignores_a_full_disk_has_not_succeeded(disk):
 @pytest.mark.full
 def test_a_scripts_own_failure_stands_once_there_is_room(disk):
     start = disk.job(WAITS.format("", "exit(3)")).start(GO=str(disk.go))
-    start.wait_for_log("waiting")
+    is_waiting(start)
     disk.fill()
     disk.go.touch()
     has_noticed(start, "ran out of room")
@@ -135,7 +141,7 @@ def test_a_scripts_own_failure_stands_once_there_is_room(disk):
 
 def test_without_room_for_long_the_start_ends_without_a_result(disk):
     start = disk.job(WAITS.format("", "exit(3)")).start(GO=str(disk.go), GPUPORTAL_ROOM_SECONDS="0.5")
-    start.wait_for_log("waiting")
+    is_waiting(start)
     disk.fill()
     disk.go.touch()
     assert (start.wait().status, start.result, start.events()[-1]["cause"]) == (75, None, "room")
