@@ -24,7 +24,7 @@ FULL = "disk or quota is full"
 
 
 class Disk:
-    """A tmpfs of 12 MB (the runner and its copy take half) in a mount namespace of its own, which others reach through /proc."""
+    """A tmpfs of 12 MB in a mount namespace of its own, which others reach through /proc."""
 
     def __init__(self, outside):
         self.go = outside / "go"
@@ -72,14 +72,13 @@ def disk(tmp_path):
         yield disk
 
 
-def is_waiting(start):
-    """The list of packages takes more than a page, and nothing behind it would reach a full disk."""
-    start.wait_for_log("waiting")
-    start.wait_until(lambda: start.events("packages"), "the list of packages")
+def reserve_journal(start):
+    """Its last page may happen to be nearly full, and the tests read a few more lines from it."""
+    start.wait_until(start.events, "the journal")
+    subprocess.run(["fallocate", "--keep-size", "--length", "32K", start.folder / "journal-0.jsonl"], check=True)
 
 
 def has_noticed(start, text):
-    """The journal's last page has room for a few more lines."""
     start.wait_until(lambda: any(text in notice for notice in start.notices), repr(text))
 
 
@@ -96,7 +95,8 @@ def test_a_start_on_a_full_disk_waits(disk):
 def test_a_finished_model_waits_for_room_and_the_log_is_whole(disk):
     job = disk.job(WAITS.format("open('weights', 'wb').write(os.urandom(1 << 20))", "print('x' * 50_000)"))
     start = job.start(GO=str(disk.go))
-    is_waiting(start)
+    start.wait_for_log("waiting")
+    reserve_journal(start)
     disk.fill()
     disk.go.touch()
     has_noticed(start, FULL)
@@ -109,6 +109,7 @@ def test_a_finished_model_waits_for_room_and_the_log_is_whole(disk):
 def test_a_script_that_fails_on_a_full_disk_resumes_from_its_checkpoint(disk):
     job = disk.job(COUNTS.replace("str(count))\n", "str(count).ljust(100_000 * (count == 3)))\n"), arguments=["4"])
     start = held_at(job, 3, GO=str(disk.go))
+    reserve_journal(start)
     disk.fill()
     disk.go.touch()
     has_noticed(start, "ran out of room")
@@ -120,7 +121,8 @@ def test_a_script_that_fails_on_a_full_disk_resumes_from_its_checkpoint(disk):
 def test_a_shell_that_ignores_a_full_disk_has_not_succeeded(disk):
     shell = "echo waiting; until [ -e $GO ]; do sleep 0.02; done; head -c 1000000 /dev/zero > weights; true"
     start = disk.job(shell, entry="run.sh", interpreter="shell").start(GO=str(disk.go))
-    is_waiting(start)
+    start.wait_for_log("waiting")
+    reserve_journal(start)
     disk.fill(leave=500_000)
     disk.go.touch()
     has_noticed(start, "ran out of room")
@@ -131,7 +133,8 @@ def test_a_shell_that_ignores_a_full_disk_has_not_succeeded(disk):
 @pytest.mark.full
 def test_a_scripts_own_failure_stands_once_there_is_room(disk):
     start = disk.job(WAITS.format("", "exit(3)")).start(GO=str(disk.go))
-    is_waiting(start)
+    start.wait_for_log("waiting")
+    reserve_journal(start)
     disk.fill()
     disk.go.touch()
     has_noticed(start, "ran out of room")
@@ -141,7 +144,8 @@ def test_a_scripts_own_failure_stands_once_there_is_room(disk):
 
 def test_without_room_for_long_the_start_ends_without_a_result(disk):
     start = disk.job(WAITS.format("", "exit(3)")).start(GO=str(disk.go), GPUPORTAL_ROOM_SECONDS="0.5")
-    is_waiting(start)
+    start.wait_for_log("waiting")
+    reserve_journal(start)
     disk.fill()
     disk.go.touch()
     assert (start.wait().status, start.result, start.events()[-1]["cause"]) == (75, None, "room")
@@ -181,6 +185,7 @@ def test_a_keras_model_that_could_not_be_exported_is_not_lost(disk):
     model.fit(numpy.ones((8, 2)), numpy.ones(8), epochs=2, verbose=0)"""
     start = disk.job(WAITS.format(training, "")).start(GO=str(disk.go))
     start.wait_until(lambda: "waiting" in start.log and 2 in start.positions("checkpoint"), "the fit's end")
+    reserve_journal(start)
     disk.fill()
     disk.go.touch()
     start.wait_until(lambda: not start.working_folder.exists(), "the runner to wait for room")
