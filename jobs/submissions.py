@@ -31,7 +31,8 @@ def add(job: Job, request: Request, automatic: bool = False) -> Submission:
     request = dataclasses.replace(request, token=token, folder=folder)
     job.submissions.filter(folder=folder).update(tidy_due=None, kept_because="")
     withdraw(job)
-    has_cargo = last is not None or job.start_from or job.inputs.filter(blob__size__gt=LARGE_INPUT_BYTES).exists()
+    has_cargo = last is not None or job.start_from or job.git or job.datasets
+    has_cargo = has_cargo or job.inputs.filter(blob__size__gt=LARGE_INPUT_BYTES).exists()
     options = dataclasses.asdict(request)
     hints.wake(job.account_id)
     return job.submissions.create(

@@ -15,7 +15,9 @@ from clusters import access, offers
 from jobs import usage
 from jobs.api import routes
 from jobs.api.refusal import Refusal
+from jobs.datasets import api as datasets
 from jobs.models import Job
+from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
 from portal.middleware import View
 from portal.models import ApiToken, User
@@ -30,6 +32,8 @@ class TokenAuth(HttpBearer):
 
 api = NinjaAPI(title="gpuportal", version="1", auth=TokenAuth(), docs_url=None, openapi_url=None)
 api.add_router("", routes.router)
+api.add_router("", datasets.router)
+api.add_router("", secrets.router)
 
 
 @api.get("/clusters")

@@ -5,12 +5,13 @@ import json
 
 from django.conf import settings
 
-from jobs import endings
+from jobs import endings, trials
 from jobs.models import Job, OriginFile, Submission
+from workers import datasets
 
 _AS_THEY_ARE = (
     *("entry", "interpreter", "command", "arguments", "variables", "seed", "outputs"),
-    *("checkpoint_epochs", "checkpoint_minutes", "keep_checkpoints"),
+    *("checkpoint_epochs", "checkpoint_minutes", "keep_checkpoints", "nodes", "secrets"),
 )
 
 
@@ -25,6 +26,8 @@ def render(submission: Submission, access: str) -> bytes:
         "first_start": submission.first_start,
         "most_idle_starts": settings.MAX_IDLE_STARTS,
         "origin": _origin(job),
+        "datasets": datasets.for_spec(submission),
+        "trial": trials.for_spec(job),
     }
     return json.dumps(fields, indent=1).encode()
 

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -6,6 +7,7 @@ from django.db import models
 
 from clusters import validators
 from gpuportal.schedulers import hostkeys
+from gpuportal.schedulers.values import Request
 
 _PORTS = [MinValueValidator(1), MaxValueValidator(65535)]
 
@@ -89,3 +91,6 @@ class Environment(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def activate(self, request: Request) -> Request:
+        return dataclasses.replace(request, setup=self.setup, python=self.python)

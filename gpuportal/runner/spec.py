@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .names import native
 
@@ -38,6 +39,10 @@ class Spec:
     identity: str = ""
     command: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
+    nodes: int = 1
+    secrets: tuple[str, ...] = ()
+    datasets: tuple[dict[str, Any], ...] = ()
+    trial: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, path: Path) -> Spec:
@@ -57,6 +62,10 @@ class Spec:
             identity=fields.get("identity") or "",
             command=tuple(native(word) for word in fields.get("command") or ()),
             variables=tuple((name, native(value)) for name, value in (fields.get("variables") or {}).items()),
+            nodes=fields.get("nodes") or 1,
+            secrets=tuple(fields.get("secrets") or ()),
+            datasets=tuple(fields.get("datasets") or ()),
+            trial=fields.get("trial"),
             code=fields.get("code") or "",
             keep_checkpoints=fields.get("keep_checkpoints"),
             most_idle_starts=fields.get("most_idle_starts"),

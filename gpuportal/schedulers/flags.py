@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from gpuportal.schedulers import places
 from gpuportal.schedulers.values import Flags, Handle, Request
 
 TOKEN_ATTRIBUTE = "GpuportalToken"
@@ -62,6 +63,9 @@ def check_request(request: Request) -> None:
     check_flags(request.flags)
     for name in request.partitions:
         check_partition(name)
+    for place in request.transfers:
+        places.check(place)
+    _check_count("nodes", request.nodes, 1)
     _check_count("gpus", request.gpus, 0)
     _check_count("cpus", request.cpus, 1)
     _check_count("memory_mb", request.memory_mb, 1)

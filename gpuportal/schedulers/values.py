@@ -16,6 +16,8 @@ class Request:
     `token` is lower-case hexadecimal. `folder` is absolute, or relative to the account's home.
     `flags` are HTCondor's: `+Attribute` or a site's `want_...` command, with its value. `partitions` are Slurm's.
     `setup` (shell lines) and `python` (a path or a command's name) are the environment, as staff wrote it.
+    `gpus`, `cpus` and `memory_mb` are for each of the `nodes`. `transfers` are the `places` that HTCondor brings to the
+    node at each start, beside the job folder's own files.
     """
 
     token: str
@@ -30,6 +32,8 @@ class Request:
     setup: str = ""
     python: str = "python3"
     site: SiteOptions = field(default_factory=SiteOptions)
+    nodes: int = 1
+    transfers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

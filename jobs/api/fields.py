@@ -7,6 +7,8 @@ from django.http import HttpRequest, QueryDict
 
 from jobs.api.refusal import Refusal
 
+_REPEATING = ("pools", "outputs", "variables", "datasets", "secrets")
+
 
 def read(request: HttpRequest, known: Collection[str], files: Collection[str] = ()) -> QueryDict:
     """A name that is not known is refused, since a misspelt option would otherwise be dropped without a word."""
@@ -38,7 +40,7 @@ def _from_json(body: bytes) -> QueryDict:
     if not isinstance(fields, dict):
         raise Refusal(422, "The body must be a JSON object.")
     for name, value in fields.items():
-        if isinstance(value, dict) or (isinstance(value, list) and name not in ("pools", "outputs", "variables")):
+        if isinstance(value, dict) or (isinstance(value, list) and name not in _REPEATING):
             raise Refusal.of_fields({name[:100]: ["Send one value."]})
         values = value if isinstance(value, list) else ["" if value is None else value]
         data.setlist(name, [item if isinstance(item, str) else json.dumps(item) for item in values])

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from gpuportal.schedulers.site_options import SiteOptions
-from jobs import protection
+from jobs import protection, trials
 from jobs.intake.importing import Imported
 from jobs.listings import File
 from jobs.models import Artifact, Event, Job, Start, Submission
@@ -15,6 +15,7 @@ _JOB = (
     *("entry", "arguments", "code_hash", "seed", "environment", "pools", "job_length"),
     *("gpus", "cpus", "memory_mb", "disk_mb", "minutes", "checkpoint_epochs", "checkpoint_minutes"),
     *("pause_requested", "keep_checkpoints", "sync_checkpoints", "outputs", "command", "variables"),
+    *("nodes", "secrets"),
 )
 
 
@@ -27,6 +28,9 @@ def job(row: Job) -> dict[str, Any]:
         "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
         "forecast": row.forecast or None,
         "protection": verdict and {**verdict.protection.event_fields(), "source": verdict.source},
+        "git": row.git or None,
+        "datasets": [dataset["name"] for dataset in row.datasets],
+        "trial": trials.shape(row),
         "cluster": row.cluster.name,
         "starts": row.start_count,
         "scheduler_id": last.scheduler_id or None,

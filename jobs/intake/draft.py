@@ -3,8 +3,8 @@
 import dataclasses
 import hashlib
 import re
-import secrets
 from dataclasses import dataclass
+from secrets import randbelow
 from typing import Any
 
 from django.db import transaction
@@ -13,13 +13,15 @@ from clusters.models import Account, Environment, Pool
 from gpuportal.runner.protection import Protection
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
-from jobs import actions, checkpoints, submissions
+from jobs import actions, checkpoints, submissions, trials
+from jobs.datasets.choosing import Data
 from jobs.intake import forecasting
 from jobs.intake.code import Code
 from jobs.intake.origins import Origin
 from jobs.intake.placement import Placement, Resources
 from jobs.intake.wishes import Wishes
 from jobs.models import Blob, Event, Input, Job, OriginFile
+from jobs.secrets import sending as secrets
 from jobs.states import State
 from jobs.transitions import locked, move, record
 
@@ -30,6 +32,8 @@ _CHANGES = {
     "arguments": "other arguments",
     "variables": "other variables",
     "site_options": "other site options",
+    "datasets": "other datasets",
+    "nodes": "{} nodes",
     "gpus": "{} GPUs",
     "cpus": "{} CPUs",
     "memory_mb": "{:,} MB of memory",
@@ -59,6 +63,9 @@ class Draft:
     code: Code | None
     arguments: list[str]
     variables: dict[str, str]
+    secrets: list[str]
+    data: Data
+    trial: trials.Plan | None
     origin: Origin | None
     account: Account
     environment: Environment
@@ -82,7 +89,7 @@ class Draft:
         with transaction.atomic():
             job = Job.objects.create(
                 owner_id=self.owner_id,
-                seed=secrets.randbelow(2**31),
+                seed=randbelow(2**31),
                 start_from=self.origin.reference if self.origin else "",
                 origin_label=self.origin.label if self.origin else "",
                 **fields,
@@ -134,6 +141,10 @@ class Draft:
             "is_shell": code.is_shell,
             "arguments": self.arguments,
             "variables": self.variables,
+            "secrets": self.secrets,
+            "datasets": self.data.records,
+            "is_trial": self.trial is not None,
+            "trial": {},
             "site_options": self.wishes.asked.given(),
             "code_hash": _code_hash(stored),
             "warnings": self.warnings,
@@ -156,16 +167,17 @@ class Draft:
 
     def _request(self) -> Request:
         """With a stand-in for the token and the folder."""
-        return Request(
+        request = Request(
             token="0" * 32,
             folder=submissions.folder_for(self.account, "ID", "0" * 32),
             flags=self.placement.flags,
             partitions=self.wishes.partitions,
             site=self.wishes.sent,
-            setup=self.environment.setup,
-            python=self.environment.python,
+            transfers=(*self.data.transfers, *secrets.transfers(self.account, self.secrets)),
             **dataclasses.asdict(self.resources),
         )
+        request = self.environment.activate(request)
+        return self.trial.shorten(request) if self.trial else request
 
 
 def default_name(project: str, entry: str) -> str:

@@ -10,13 +10,16 @@ from django.utils.datastructures import MultiValueDict
 
 from clusters import access
 from clusters.models import Account, Cluster, Environment, Pool
+from jobs import trials
+from jobs.datasets import choosing as datasets
 from jobs.intake import arguments, entries, origins, patterns, placement, variables, wishes
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
 from jobs.models import Job
+from jobs.secrets import choosing as secrets
 
-DEFAULTS = {"gpus": 1, "cpus": 1, "memory_mb": 2048, "disk_mb": 2048, "minutes": None}
+DEFAULTS = {"nodes": 1, "gpus": 1, "cpus": 1, "memory_mb": 2048, "disk_mb": 2048, "minutes": None}
 KEEP_CHECKPOINTS = 5
 _YES = ("true", "1", "on")
 
@@ -62,10 +65,16 @@ class JobForm(forms.Form):
     variables = _text(
         "Environment variables", variables.LONGEST, widget=forms.Textarea({"rows": 2, "spellcheck": "false"})
     )
+    git_url = _text("Git repository", 900, widget=forms.TextInput({"spellcheck": "false"}))
+    git_commit = _text("Commit", 200, widget=forms.TextInput({"spellcheck": "false"}))
+    datasets = _Names(required=False)
+    secrets = _Names(required=False)
+    trial = _text("Trial run", 5)
     cluster = _text("Cluster", 200)
     environment = _text("Environment", 200)
     pools = _Names(required=False)
     job_length = _text("Job length", 200)
+    nodes = _count("Nodes", 1, 1024)
     gpus = _count("GPUs", 0, 1024)
     cpus = _count("CPUs", 1, 16384)
     memory_mb = _count("Memory (MB)", 1, 10**8)
@@ -132,9 +141,19 @@ class JobForm(forms.Form):
         return variables.read(cast(MultiValueDict[str, str], self.data).getlist("variables"))
 
     def clean_exclusive(self) -> bool:
-        if self.cleaned_data["exclusive"].lower() not in ("", "false", "0", *_YES):
-            raise ValidationError("Exclusive node: send true or false.")
-        return self.is_exclusive
+        return self._is_on("exclusive")
+
+    def clean_trial(self) -> bool:
+        return self._is_on("trial")
+
+    def _is_on(self, name: str) -> bool:
+        value: str = self.cleaned_data[name].lower()
+        if value not in ("", "false", "0", *_YES):
+            raise ValidationError(f"{self.fields[name].label}: send true or false.")
+        return value in _YES
+
+    def clean_secrets(self) -> list[str]:
+        return secrets.choose(self.user, self.cleaned_data["secrets"])
 
     def clean_outputs(self) -> list[str]:
         return patterns.split(cast(MultiValueDict[str, str], self.data).getlist("outputs"))
@@ -168,17 +187,18 @@ class JobForm(forms.Form):
         if (account := self.cleaned_data.get("cluster")) is None:
             return
         environment, pools = self._environment(account.cluster), self._pools(account.cluster)
-        if not pools or self.errors.keys() & {*DEFAULTS, "job_length"}:
+        if not pools or self.errors.keys() & {*DEFAULTS, "job_length", "datasets"}:
             return
         resources = self._resources(code.files if code else self.attachments.files)
         placed = placement.place(pools, resources, self.cleaned_data["job_length"])
+        data = datasets.choose(self.user, account, self.cleaned_data["datasets"], resources.disk_mb, code)
         wished = wishes.weigh(self.cleaned_data, account, pools, placed.partitions, resources.gpus)
         if self.errors or environment is None:
             return
         epochs, asked = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
         minutes, about_interval = placement.fit_interval(pools, asked)
         warnings = [*(code.warnings if code else ()), *placed.warnings, *wished.warnings, *about_interval]
-        warnings += variables.warnings(self.cleaned_data["variables"])
+        warnings += [*data.warnings, *variables.warnings(self.cleaned_data["variables"])]
         if not epochs and asked and minutes and resources.minutes and minutes >= resources.minutes:
             warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
         if 0 < (wished.asked.gpu_memory_mb or 0) <= 200:
@@ -191,6 +211,9 @@ class JobForm(forms.Form):
             code=code,
             arguments=self.cleaned_data["arguments"],
             variables=self.cleaned_data["variables"],
+            secrets=self.cleaned_data["secrets"],
+            data=data,
+            trial=trials.plan(pools, resources) if self.cleaned_data["trial"] else None,
             origin=self.cleaned_data["start_from"],
             account=account,
             environment=environment,

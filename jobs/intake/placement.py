@@ -20,6 +20,7 @@ class Resources:
     memory_mb: int
     disk_mb: int
     minutes: int | None
+    nodes: int = 1
 
 
 @dataclass(frozen=True)

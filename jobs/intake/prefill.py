@@ -48,6 +48,7 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
     same = (
         *DEFAULTS,
         "environment",
+        "secrets",
         "pools",
         "job_length",
         "checkpoint_epochs",
@@ -60,6 +61,7 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
             "name": "" if job.name == default_name(job.project_name, job.entry) else job.name,
             "entry": _entry(job),
             "variables": variables.write(job.variables),
+            "datasets": [dataset["name"] for dataset in job.datasets],
             **job.site_options,
             "arguments": shlex.join(job.arguments),
             "cluster": job.cluster.name,

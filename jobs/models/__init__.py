@@ -1,3 +1,4 @@
+from jobs.models import datasets, secrets  # noqa: F401
 from jobs.models.files import Artifact, Blob, Input, OriginFile, Series
 from jobs.models.history import Event, Start
 from jobs.models.job import Job

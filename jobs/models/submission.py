@@ -62,8 +62,8 @@ class Submission(models.Model):
     @property
     def request(self) -> Request:
         site = SiteOptions(**self.options.get("site", {}))
-        options = {**self.options, "partitions": tuple(self.options["partitions"]), "site": site}
-        return Request(token=self.token, folder=self.folder, **options)
+        tuples = {name: tuple(value) for name, value in self.options.items() if isinstance(value, list)}
+        return Request(token=self.token, folder=self.folder, **{**self.options, **tuples, "site": site})
 
     @property
     def needs_portal(self) -> bool:

@@ -1,6 +1,6 @@
 """Write job.sub. Its paths are relative to the job folder, where condor_submit runs."""
 
-from gpuportal.schedulers import gpu_models, launcher, receipts
+from gpuportal.schedulers import gpu_models, launcher, places, receipts
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
 from gpuportal.schedulers.site_options import SiteOptions
 from gpuportal.schedulers.values import Request
@@ -12,6 +12,7 @@ DURATION_HOLDS = JOB_DURATION, EXECUTE_DURATION = 46, 47
 # Beyond these the job is left to the portal, so that one which can never work does not go round for ever.
 MOST_HOLDS = 20
 MOST_STARTS_IF_KILLED = 10
+_OWN_INPUTS = ("spec.json", "gpuportal-runner.pyz", "inputs", "checkpoints", "origin")
 
 
 def render(request: Request) -> str:
@@ -53,13 +54,14 @@ def _required_gpus(site: SiteOptions) -> str:
 
 
 def _transfers(request: Request) -> list[str]:
+    inputs = (*_OWN_INPUTS, *map(places.for_submit_file, request.transfers))
     outputs = (launcher.OUTBOX, launcher.FEED)
     remaps = "; ".join(f"{name} = {receipts.folder(request)}/{name}" for name in outputs)
     return [
         "# Checkpoints come back through chirp while the job runs, and go out again with each start.",
         "want_io_proxy = true",
         "should_transfer_files = YES",
-        "transfer_input_files = spec.json, gpuportal-runner.pyz, inputs, checkpoints, origin",
+        f"transfer_input_files = {', '.join(inputs)}",
         "# Where chirp is off they lie in the outbox, which HTCondor saves at exit 85 and at an eviction.",
         f"checkpoint_exit_code = {launcher.CHECKPOINTED}",
         "when_to_transfer_output = ON_EXIT_OR_EVICT",

@@ -1,0 +1,1 @@
+"""Data that is uploaded or named once, and used by many jobs."""

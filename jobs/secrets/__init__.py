@@ -1,0 +1,1 @@
+"""Values that a job gets as environment variables, and that nothing shows."""
