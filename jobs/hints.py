@@ -46,6 +46,11 @@ def watch(*jobs: Job) -> None:
             cache.set_many(marks, settings.WATCH_SECONDS)
 
 
+def watch_account(account_id: int) -> None:
+    with _optional():
+        cache.set(f"watched:{account_id}", True, settings.WATCH_SECONDS)
+
+
 def is_watched(account_id: int) -> bool:
     with _optional():
         return bool(cache.get(f"watched:{account_id}"))

@@ -16,6 +16,8 @@ from jobs import usage
 from jobs.api import routes
 from jobs.api.refusal import Refusal
 from jobs.datasets import api as datasets
+from jobs.environments import api as environments
+from jobs.environments import choosing
 from jobs.models import Job
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
@@ -32,6 +34,7 @@ class TokenAuth(HttpBearer):
 
 api = NinjaAPI(title="gpuportal", version="1", auth=TokenAuth(), docs_url=None, openapi_url=None)
 api.add_router("", routes.router)
+api.add_router("", environments.router)
 api.add_router("", datasets.router)
 api.add_router("", secrets.router)
 
@@ -45,7 +48,7 @@ def clusters(request: HttpRequest) -> list[dict[str, Any]]:
             "scheduler": account.cluster.scheduler,
             "practice": account.cluster.practice,
             "pools": list(account.cluster.pools.filter(enabled=True).values("name", "title", "reaches", "risks")),
-            "environments": [environment.name for environment in account.cluster.environments.all()],
+            "environments": choosing.usable(request.user.pk, account),
             "offers": dataclasses.asdict(offers.of(account)),
         }
         for name, account in access.accounts_of(request.user).items()

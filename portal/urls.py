@@ -9,6 +9,7 @@ from portal.views import health, presets, signin, usage
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="jobs:list")),
     path("", include("jobs.urls")),
+    path("", include("jobs.environments.urls")),
     path("", include("jobs.datasets.urls")),
     path("", include("jobs.secrets.urls")),
     path("", include("clusters.urls")),

@@ -22,6 +22,7 @@ from workers import (
     browsing,
     control,
     delivery,
+    environments,
     following,
     housekeeping,
     sampling,
@@ -35,6 +36,11 @@ from workers.pacing import Every
 
 logger = logging.getLogger(__name__)
 TRANSFERS_AT_ONCE = 3
+_SLACK = 0.05  # rounds begin a little early as often as a little late, and none of them should be skipped for it
+
+
+def _follow_seconds(watched: bool) -> float:
+    return (settings.FOLLOW_WATCHED_SECONDS if watched else settings.FOLLOW_SECONDS) - _SLACK
 
 
 class AccountLoop(threading.Thread):
@@ -48,6 +54,7 @@ class AccountLoop(threading.Thread):
         self._side: set[str] = set()
         self._follow, self._tick, self._sample = Every(), Every(), Every()
         self._browse, self._housekeeping, self._offers = Every(), Every(), Every()
+        self._environments = Every()
         self._pools: list[tuple[int, str, str]] = []
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
@@ -150,13 +157,10 @@ class AccountLoop(threading.Thread):
             self._problems.pop("query", None)
             self._problems.pop("collect", None)
             return
-        # Rounds begin a little early as often as a little late, and none of them should be skipped for it.
-        slack = 0.05
-        ticking = self._tick.due(account.cluster.tick_seconds - slack)
+        ticking = self._tick.due(account.cluster.tick_seconds - _SLACK)
         watched = hints.is_watched(account.pk)
-        interval = settings.FOLLOW_WATCHED_SECONDS if watched else settings.FOLLOW_SECONDS
         # Files come before the queue, so that the scheduler's word is always the newer.
-        if self._follow.due(0 if ticking else interval - slack):
+        if self._follow.due(0 if ticking else _follow_seconds(watched)):
             self._look("follow", lambda: following.follow(link, listed))
         if ticking and not link.refusal:
             self._look("query", lambda: statuses.query(link, listed))
@@ -185,6 +189,10 @@ class AccountLoop(threading.Thread):
             self._problems.pop("browse", None)
         elif self._browse.due(settings.FILES_SECONDS):
             self._aside("browse", lambda: browsing.refresh(link, browsed))
+        if not environments.due(link).exists():
+            self._problems.pop("environments", None)
+        elif self._environments.due(_follow_seconds(hints.is_watched(account.pk))):
+            self._aside("environments", lambda: environments.attend(link))
         if self._offers.due(settings.OFFERS_SECONDS if account.offers else account.cluster.sample_seconds):
             self._aside("offers", lambda: sampling.read_offers(link, account))
         pools = list(account.cluster.pools.values_list("pk", "constraint", "partition"))

@@ -1,6 +1,7 @@
 from clusters.models.account import Account
 from clusters.models.checkup import Checkup
 from clusters.models.cluster import Cluster, Environment
+from clusters.models.environment import OwnEnvironment
 from clusters.models.pool import JobLength, Pool, PoolSample
 
-__all__ = ["Account", "Checkup", "Cluster", "Environment", "JobLength", "Pool", "PoolSample"]
+__all__ = ["Account", "Checkup", "Cluster", "Environment", "JobLength", "OwnEnvironment", "Pool", "PoolSample"]

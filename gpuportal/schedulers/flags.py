@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from gpuportal.schedulers import places
+from gpuportal.schedulers.environments import description
 from gpuportal.schedulers.values import Flags, Handle, Request
 
 TOKEN_ATTRIBUTE = "GpuportalToken"
@@ -65,6 +66,8 @@ def check_request(request: Request) -> None:
         check_partition(name)
     for place in request.transfers:
         places.check(place)
+    if request.container:
+        description.check_image(request.container)
     _check_count("nodes", request.nodes, 1)
     _check_count("gpus", request.gpus, 0)
     _check_count("cpus", request.cpus, 1)

@@ -69,8 +69,16 @@ trap 'gpuportal_failed $? "$BASH_COMMAND"' ERR
 
 trap - ERR
 cd "$gpuportal_folder" || exit {broken}
-exec {python} gpuportal-runner.pyz spec.json
+{run}{python} gpuportal-runner.pyz spec.json
 """
+
+# HTCondor starts a container itself. Slurm does not.
+_IN_CONTAINER = """\
+if ! gpuportal_engine=$(command -v apptainer || command -v singularity); then
+    echo "gpuportal: $HOSTNAME has neither apptainer nor singularity. If a module provides one, name it."
+    exit {broken}
+fi
+cd -P . && exec "$gpuportal_engine" --quiet exec{gpus} --bind "${{PWD%/*}}" --pwd "$PWD" {image} """
 
 
 def script(request: Request, access: str) -> str:
@@ -80,7 +88,12 @@ def script(request: Request, access: str) -> str:
     preparation = on_htcondor if access == "chirp" else ""
     home = "~/" if request.python.startswith("~/") else ""
     python = home + shlex.quote(request.python.removeprefix(home))
-    return _SCRIPT.format(preparation=preparation, setup=unix_lines(request.setup), python=python, broken=BROKEN)
+    run = "exec "
+    if request.container and access == "shared":
+        gpus = " --nv" if request.gpus else ""
+        run = _IN_CONTAINER.format(gpus=gpus, image=shlex.quote(request.container), broken=BROKEN)
+    setup = unix_lines(request.setup)
+    return _SCRIPT.format(preparation=preparation, setup=setup, run=run, python=python, broken=BROKEN)
 
 
 def cause(exit_code: int | None) -> Cause:

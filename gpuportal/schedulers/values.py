@@ -11,11 +11,11 @@ Flags = Mapping[str, bool | int | str]
 
 @dataclass(frozen=True)
 class Request:
-    """One submission. All of it is checked before it is written anywhere, and only `site` comes from a user.
+    """One submission. All of it is checked before it is written anywhere.
 
     `token` is lower-case hexadecimal. `folder` is absolute, or relative to the account's home.
     `flags` are HTCondor's: `+Attribute` or a site's `want_...` command, with its value. `partitions` are Slurm's.
-    `setup` (shell lines) and `python` (a path or a command's name) are the environment, as staff wrote it.
+    `setup` (shell lines), `python` (a path or a command's name) and the image `container` are the environment.
     `gpus`, `cpus` and `memory_mb` are for each of the `nodes`. `transfers` are the `places` that HTCondor brings to the
     node at each start, beside the job folder's own files.
     """
@@ -34,6 +34,7 @@ class Request:
     site: SiteOptions = field(default_factory=SiteOptions)
     nodes: int = 1
     transfers: tuple[str, ...] = ()
+    container: str = ""
 
 
 @dataclass(frozen=True)

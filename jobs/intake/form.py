@@ -9,9 +9,10 @@ from django.core.exceptions import ValidationError
 from django.utils.datastructures import MultiValueDict
 
 from clusters import access
-from clusters.models import Account, Cluster, Environment, Pool
+from clusters.models import Account, Cluster, Pool
 from jobs import trials
 from jobs.datasets import choosing as datasets
+from jobs.environments import choosing as environments
 from jobs.intake import arguments, entries, origins, patterns, placement, variables, wishes
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft, Saving
@@ -186,7 +187,7 @@ class JobForm(forms.Form):
             self.add_error(field, error)
         if (account := self.cleaned_data.get("cluster")) is None:
             return
-        environment, pools = self._environment(account.cluster), self._pools(account.cluster)
+        environment, pools = self._environment(account), self._pools(account.cluster)
         if not pools or self.errors.keys() & {*DEFAULTS, "job_length", "datasets"}:
             return
         resources = self._resources(code.files if code else self.attachments.files)
@@ -198,7 +199,8 @@ class JobForm(forms.Form):
         epochs, asked = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
         minutes, about_interval = placement.fit_interval(pools, asked)
         warnings = [*(code.warnings if code else ()), *placed.warnings, *wished.warnings, *about_interval]
-        warnings += [*data.warnings, *variables.warnings(self.cleaned_data["variables"])]
+        warnings += [*environments.warnings(environment), *data.warnings]
+        warnings += variables.warnings(self.cleaned_data["variables"])
         if not epochs and asked and minutes and resources.minutes and minutes >= resources.minutes:
             warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
         if 0 < (wished.asked.gpu_memory_mb or 0) <= 200:
@@ -231,12 +233,12 @@ class JobForm(forms.Form):
             warnings=warnings,
         )
 
-    def _environment(self, cluster: Cluster) -> Environment | None:
-        offered = {environment.name: environment for environment in cluster.environments.all()}
-        name = self.cleaned_data.get("environment") or next(iter(offered))
-        if name not in offered:
-            self.add_error("environment", f"{cluster} has no environment “{name}”. It has {', '.join(offered)}.")
-        return offered.get(name)
+    def _environment(self, account: Account) -> environments.AnyEnvironment | None:
+        try:
+            return environments.choose(self.user.pk, account, self.cleaned_data.get("environment", ""))
+        except ValidationError as error:
+            self.add_error("environment", error)
+            return None
 
     def _pools(self, cluster: Cluster) -> list[Pool]:
         offered = {pool.name: pool for pool in cluster.pools.filter(enabled=True).prefetch_related("lengths")}

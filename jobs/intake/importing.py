@@ -1,6 +1,7 @@
 """Turn a user's own submit file into the job form's fields, for one of the user's clusters."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,8 @@ from gpuportal.schedulers import importing
 from gpuportal.schedulers.importing.reading import Flag, Part, Reading
 from gpuportal.schedulers.values import Flags
 from jobs import units
+from jobs.environments import choosing
+from jobs.environments.choosing import AnyEnvironment
 from jobs.intake import scripts
 from jobs.intake.receiving import Discarded
 from jobs.intake.uploads import TOO_LARGE
@@ -51,14 +54,15 @@ _STANDARD_POOLS = (
 
 def read(user: AbstractBaseUser, file: UploadedFile[Any] | None, cluster: str = "", shown: str = "") -> Imported:
     """`cluster` is binding. `shown`, the one on the user's form, is kept unless another suits the file better."""
-    clusters = {name: account.cluster for name, account in access.accounts_of(user).items()}
+    accounts = access.accounts_of(user)
+    clusters = {name: account.cluster for name, account in accounts.items()}
     if cluster and cluster not in clusters:
         advice = f"Leave it out, or choose one of {', '.join(clusters)}." if clusters else "Leave it out."
         raise ValidationError({"cluster": f"No cluster “{cluster[:200]}” is open to you. {advice}"})
     reading = _parse(file)
     suited = [found for found in clusters.values() if found.scheduler == reading.scheduler]
     candidates: Sequence[Cluster | None] = [clusters[cluster]] if cluster else suited or [clusters.get(shown)]
-    fits = [_Fit(reading, candidate) for candidate in candidates]
+    fits = [_Fit(reading, each, choosing.offered(user.pk, accounts[each.name]) if each else {}) for each in candidates]
     best = max(fits, key=lambda fit: (*fit.score, fit.fields.get("cluster") == shown))
     return Imported(best.fields, reading.unused(best.used), [*_what_to_upload(reading), *best.notes, *reading.notes])
 
@@ -82,7 +86,7 @@ def _parse(file: UploadedFile[Any] | None) -> Reading:
 class _Fit:
     """What a file comes to on one cluster, or with none."""
 
-    def __init__(self, reading: Reading, cluster: Cluster | None) -> None:
+    def __init__(self, reading: Reading, cluster: Cluster | None, environments: Mapping[str, AnyEnvironment]) -> None:
         self.reading = reading
         self.cluster = cluster
         self.fields: dict[str, Any] = {"cluster": cluster.name} if cluster else {}
@@ -102,7 +106,7 @@ class _Fit:
             self._flags()
         if cluster is None:
             self.notes.append(f"No {title} cluster is open to you. Connect your account, or ask the portal's staff.")
-        self._environment()
+        self._environment(environments)
 
     @property
     def score(self) -> tuple[int, bool, bool]:
@@ -173,14 +177,20 @@ class _Fit:
         if not flag.is_quoted:
             self.notes.append(f'{flag.name} needs straight double quotes. It was read as "{flag.value}".')
 
-    def _environment(self) -> None:
-        if not (asked := self.reading.environment) or self.cluster is None:
+    def _environment(self, offered: Mapping[str, AnyEnvironment]) -> None:
+        """One that the file activates, runs in or has sent along is known by its name or by where it is."""
+        if self.cluster is None:
             return
-        if self.cluster.environments.filter(name=asked.value).exists():
-            self.fields["environment"] = asked.value
-            self.used |= asked.parts
-        else:
-            self.notes.append(f"{self.cluster} has no environment “{asked.value[:80]}”. Check the environment.")
+        asked = self.reading.environment
+        sources = {name: posixpath.basename(getattr(each, "source", "")) for name, each in offered.items()}
+        sent = {posixpath.basename(name) for name in self.reading.inputs} - {""}
+        wanted = {posixpath.basename(asked.value)} if asked else sent
+        found = asked.value if asked and asked.value in offered else None
+        if found := found or next((name for name, source in sources.items() if source in wanted), None):
+            self.fields["environment"] = found
+            self.used |= asked.parts if asked else set()
+        elif asked:
+            self.notes.append(f"{self.cluster} has no environment “{asked.value[:80]}”. Add it under Environments.")
 
 
 def _equal(flag: Flag, value: bool | int | str) -> bool:

@@ -4,40 +4,39 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('jobs', '0007_projects_and_site_options'),
+        ("jobs", "0007_projects_and_site_options"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='job',
-            name='datasets',
-            field=models.JSONField(default=list, help_text='What each was when the job was made.'),
+            model_name="job",
+            name="datasets",
+            field=models.JSONField(default=list, help_text="What each was when the job was made."),
         ),
         migrations.AddField(
-            model_name='job',
-            name='git',
-            field=models.JSONField(default=dict, help_text='Empty, unless the cluster fetches the code.'),
+            model_name="job",
+            name="git",
+            field=models.JSONField(default=dict, help_text="Empty, unless the cluster fetches the code."),
         ),
         migrations.AddField(
-            model_name='job',
-            name='is_trial',
+            model_name="job",
+            name="is_trial",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='job',
-            name='nodes',
+            model_name="job",
+            name="nodes",
             field=models.PositiveIntegerField(default=1),
         ),
         migrations.AddField(
-            model_name='job',
-            name='secrets',
-            field=models.JSONField(default=list, help_text='Their names.'),
+            model_name="job",
+            name="secrets",
+            field=models.JSONField(default=list, help_text="Their names."),
         ),
         migrations.AddField(
-            model_name='job',
-            name='trial',
-            field=models.JSONField(default=dict, help_text='What a trial run has found.'),
+            model_name="job",
+            name="trial",
+            field=models.JSONField(default=dict, help_text="What a trial run has found."),
         ),
     ]

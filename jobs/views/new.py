@@ -31,7 +31,9 @@ def _user(request: HttpRequest) -> AbstractBaseUser:
 @login_required
 def form(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
-        return _offer(request, prefill.example(_user(request).pk) if "example" in request.GET else prefill.blank())
+        data = prefill.example(_user(request).pk) if "example" in request.GET else prefill.blank()
+        data.update({name: request.GET[name] for name in ("cluster", "environment") if name in request.GET})
+        return _offer(request, data)
     return _take(request, Draft.submit)
 
 

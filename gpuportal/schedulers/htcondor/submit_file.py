@@ -26,7 +26,7 @@ def render(request: Request) -> str:
     ]
     paragraphs = [
         [
-            "universe = vanilla",
+            *_universe(request.container),
             f"executable = {launcher.NAME}",
             f"output = {launcher.LOG}",
             f"error = {launcher.LOG}",
@@ -41,6 +41,12 @@ def render(request: Request) -> str:
         ["queue"],
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _universe(container: str) -> list[str]:
+    if not container:
+        return ["universe = vanilla"]
+    return ["universe = container", f"container_image = {places.for_submit_file(container)}"]
 
 
 def _required_gpus(site: SiteOptions) -> str:

@@ -44,6 +44,7 @@ class _File:
             self.reading.fill("name", re.sub(r"""^(["'])(.*)\1$""", r"\2", name.value), name.parts)
         if requirements := self._text("requirements", "Requirements"):
             self.reading.fields["requirements"] = requirements
+        self._container()
         self._time_limit()
         self._gpu_demands()
         self._program()
@@ -70,6 +71,11 @@ class _File:
             self.reading.note(f"The value of {command} is not a plain amount. Enter it yourself.")
             return None
         return Found(value, found.parts)
+
+    def _container(self) -> None:
+        for command, attribute in (("container_image", "SingularityImage"), ("docker_image", "DockerImage")):
+            if image := self._text(command, attribute):
+                self.reading.environment = Found(_uncommented(image.value).strip('"'), image.parts)
 
     def _time_limit(self) -> None:
         limits = [self._converted(command, attribute, classads.count) for command, attribute in _DURATIONS.items()]

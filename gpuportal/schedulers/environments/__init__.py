@@ -1,0 +1,1 @@
+"""Users' own environments: what one is, its preparation on the login node, and its activation in a job."""

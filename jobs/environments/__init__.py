@@ -1,0 +1,1 @@
+"""The pages and routes on which users save environments of their own."""
