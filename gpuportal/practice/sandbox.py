@@ -37,7 +37,10 @@ def obstacle(bwrap: Path) -> str | None:
 def files(plan: Plan) -> dict[str, str]:
     """The sandbox's own /etc, by name under `plan.etc`."""
     return {
-        "passwd": f"{USER}:x:{_ID}:{_ID}::{plan.home}:/bin/bash\n",
+        # Apptainer looks root up.
+        "passwd": f"{USER}:x:{_ID}:{_ID}::{plan.home}:/bin/bash\nroot:x:0:0::/:/bin/false\n",
+        # HTCondor's plugin for addresses crashes if it cannot look this up.
+        "services": "http 80/tcp\n",
         "group": f"{USER}:x:{_ID}:\n",
         # Slurm listens on the address of the hostname.
         "hosts": f"{LOOPBACK} localhost {HOSTNAME}\n",

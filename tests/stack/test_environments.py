@@ -232,7 +232,7 @@ def test_a_job_resumes_in_a_container_on_both_schedulers(own_portal: Portal):
     prepare(api, SLURM, packages="dependencies: [apptainer=1.4.5, lmod]", name="apptainer")
     prepare(api, SLURM, packages="dependencies: [python=3.9, bash, coreutils]", name="inside")
     portal.login(IMAGE)
-    wait_until(lambda: "true" in portal.login("condor_status -af HasSIF"), 120, "HTCondor to offer containers")
+    wait_until(lambda: "true" in portal.login("condor_status -af HasSingularity"), 120, "HTCondor to offer containers")
     assert "neither apptainer" in prepare(api, SLURM, "failed", kind="container", source="image.sif")["problem"]
     for cluster, modules in ((SLURM, "apptainer"), (HTCONDOR, "")):
         image = prepare(api, cluster, kind="container", source="image.sif", modules=modules)

@@ -120,22 +120,23 @@ find_maker() {
     local machine checksum=
     machine=$(uname -m)
     export MAMBA_ROOT_PREFIX=$scratch/root CONDA_PKGS_DIRS=$scratch/root/pkgs XDG_CACHE_HOME=$scratch/cache
-    export CONDA_REGISTER_ENVS=false MAMBA_REGISTER_ENVS=false
     case $machine in
         x86_64) machine=64 checksum=8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd ;;
         aarch64) checksum=e705ffeed90ce0659eb546e4b1e1028c9eaf0bc9cc854867b19ac5ce0ba5852f ;;
     esac
-    maker=("$scratch/bin/micromamba" create --yes)
-    [ -x "${maker[0]}" ] && return
+    # With a home of its own, it adds nothing to the user's list of environments.
+    maker=(env HOME="$scratch" "$scratch/bin/micromamba" create --yes)
+    [ -r ~/.condarc ] && maker+=(--rc-file ~/.condarc)
+    [ -x "$scratch/bin/micromamba" ] && return
     if [ "$checksum" ] && download "$channel/linux-$machine/micromamba-2.9.0-0.tar.bz2" "$scratch/micromamba" &&
         echo "$checksum  $scratch/micromamba" | sha256sum --check --quiet; then
         tar -xjf "$scratch/micromamba" -C "$scratch" bin/micromamba ||
             python3 -m tarfile -e "$scratch/micromamba" "$scratch"
-        "${maker[0]}" --version > /dev/null && return
+        "$scratch/bin/micromamba" --version > /dev/null && return
     fi
     for prefix in "$(command -v conda | sed 's,/[^/]*/[^/]*$,,')" $(conda_environments); do
-        maker=("$prefix/bin/conda" env create)
-        [ "$prefix" ] && [ -x "${maker[0]}" ] && return
+        maker=(env CONDA_REGISTER_ENVS=false "$prefix/bin/conda" env create)
+        [ "$prefix" ] && [ -x "$prefix/bin/conda" ] && return
     done
     fail "The login node could not download micromamba, and has no conda. See whether it can reach conda-forge."
 }
