@@ -1,4 +1,4 @@
-"""Before a submit, put into its job folder what is too large to stage: checkpoints, an origin and large inputs."""
+"""Before a submit, put into its job folder what is too large to stage: checkpoints, a commit, data and large inputs."""
 
 import hashlib
 import io
@@ -14,7 +14,7 @@ from gpuportal.schedulers.sending import Cargo
 from jobs import checkpoints, endings, submissions
 from jobs.models import Artifact, Event, Job, Submission
 from jobs.transitions import record
-from workers import datasets, discovery, records, spec, submitting
+from workers import datasets, discovery, fetching, records, spec, submitting
 from workers.following import PAST_ANY_END
 from workers.link import Link
 from workers.pacing import later, older_than
@@ -32,7 +32,7 @@ def deliver(link: Link, submission_id: int) -> bool:
     with link.changing(submission):
         submission.due = later(submission.created)  # whatever goes wrong below, it is not tried again at once
     try:
-        if not (_carry_checkpoints(link, submission) and datasets.deliver(link, submission)):
+        if not all(step(link, submission) for step in (_carry_checkpoints, datasets.deliver, fetching.deliver)):
             return False
         _send_inputs(link, submission)
         _send_origin(link, submission)

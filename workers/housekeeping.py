@@ -11,7 +11,7 @@ from django.utils import timezone
 from gpuportal.schedulers.errors import NoRoom, Refused
 from gpuportal.schedulers.values import Handle, Request
 from jobs.models import FolderRemoval
-from workers import markers, tidying
+from workers import markers, secrets, tidying
 from workers.link import Link
 
 logger = logging.getLogger(__name__)
@@ -19,10 +19,11 @@ BATCH = 20
 
 
 def anything_due(link: Link) -> bool:
-    return markers.outdated(link).exists() or tidying.due(link).exists() or _removals(link).exists()
+    return any(due(link).exists() for due in (secrets.spent, markers.outdated, tidying.due, _removals))
 
 
 def do_due(link: Link) -> None:
+    secrets.remove_spent(link)
     for artifact in markers.outdated(link).select_related("submission")[:BATCH]:
         with contextlib.suppress(NoRoom, Refused):
             markers.update(link, artifact)

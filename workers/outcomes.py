@@ -11,6 +11,7 @@ from gpuportal.schedulers.errors import Refused
 from gpuportal.schedulers.values import Cause
 from jobs import endings, logs
 from jobs.models import Artifact, Job, Start, Submission
+from jobs.secrets.sending import masked
 from jobs.states import State
 from workers import causes, continuing, records, starts
 from workers.link import Link
@@ -70,7 +71,7 @@ def by_scheduler(submission: Submission, launcher_log: bytes) -> None:
     job, cause = submission.job, Cause(submission.end_cause)
     if launcher_log.strip():
         logs.append_heading(job, "what the launcher and the scheduler printed")
-        logs.append(job, launcher_log)
+        logs.append(job, masked(job, launcher_log))
     if cause is Cause.EVICTED:
         starts.evict_all(submission)
     if not settle(submission):

@@ -7,6 +7,7 @@ from django.conf import settings
 
 from jobs import endings, trials
 from jobs.models import Job, OriginFile, Submission
+from jobs.secrets import sending
 from workers import datasets
 
 _AS_THEY_ARE = (
@@ -21,6 +22,7 @@ def render(submission: Submission, access: str) -> bytes:
         "format": 1,
         "access": access,
         **{name: getattr(job, name) for name in _AS_THEY_ARE},
+        "commit": job.git.get("commit", ""),
         "code": _code(job),
         "identity": f"{job.pk}-{job.created.timestamp():.0f}",
         "first_start": submission.first_start,
@@ -35,6 +37,8 @@ def render(submission: Submission, access: str) -> bytes:
 def _code(job: Job) -> str:
     """Checkpoints record it, so a job without variables must keep the hash that it has always had."""
     deciding = [job.code_hash, job.entry, job.arguments, *([sorted(job.variables.items())] if job.variables else [])]
+    # Otherwise a resume would put the old value back into whatever the script made from a secret.
+    deciding += sending.versions(job)
     return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()
 
 

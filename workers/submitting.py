@@ -5,6 +5,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.views.decorators.debug import sensitive_variables
 
 from gpuportal.runner import bundle
 from gpuportal.schedulers.errors import ClusterError, Refused
@@ -13,7 +14,7 @@ from jobs import endings, submissions
 from jobs.models import Submission
 from jobs.states import State
 from jobs.transitions import move
-from workers import outcomes, records, spec
+from workers import outcomes, records, secrets, spec
 from workers.link import Link
 from workers.pacing import retry_time
 
@@ -58,12 +59,14 @@ def submit_due(link: Link) -> bool:
     return True
 
 
+@sensitive_variables()
 def _prepare(link: Link, submission: Submission) -> bool:
     """Whether the submission is now staged, marked and still wanted."""
     if submission.attempted:
         return _settle_doubt(link, submission)
     try:
-        link.scheduler.stage(submission.request, _files(link, submission))
+        with secrets.staging(link, submission) as private:
+            link.scheduler.stage(submission.request, {**_files(link, submission), **private}, list(private))
     except (Refused, ValueError, FileNotFoundError) as error:
         give_up(link, submission, str(error))
         return False

@@ -5,6 +5,7 @@ import re
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from gpuportal.runner import repository
 from gpuportal.schedulers.errors import Refused
 from gpuportal.schedulers.folders import Entry
 from jobs import checkpoints, listings, submissions, units
@@ -17,8 +18,9 @@ from workers.pacing import retry_time
 
 # What the portal sent, the scheduler's records, and the runner's own bookkeeping and unfinished copies.
 _OURS = re.compile(
-    r"(inputs|origin|sending|incoming|keep|requests|replies|submits|work/[0-9]+\.runner)/.*"
+    r"(inputs|origin|checkout|sending|incoming|keep|requests|replies|submits|work/[0-9]+\.runner)/.*"
     r"|starts/[0-9]+/(journal-[0-9]+\.jsonl|result\.json|files\.json|[^/]*\.part)|(.*/)?__pycache__/.*"
+    r"|secrets\.json|repository\.(tar|commit)"
     r"|spec\.json|gpuportal-runner\.pyz|launch\.sh|launcher\.log|job\.sub|job\.sbatch|\.[0-9]+\.part",
     re.DOTALL,
 )
@@ -92,6 +94,7 @@ def _paths_here(submission: Submission, entries: list[Entry]) -> set[str]:
         for entry in entries
         if entry.path in sources or "/".join(entry.path.split("/")[:2]) in sources or (entry.path, entry.size) in read
     }
+    here |= {entry.path for entry in entries if entry.path.startswith("work/") and entry.mtime == repository.MTIME}
     archives = {int(row.source.split("/")[1]): row.contents for row in ready if row.contents}
     for file in browsing.work_files(submission, entries):
         packed = archives.get(file.start, {}).get(file.path) == file.size

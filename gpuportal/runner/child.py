@@ -18,7 +18,7 @@ import threading
 import time
 from pathlib import Path
 
-from . import family
+from . import family, secrets
 from .exchange import Exchange
 from .exits import CHECKPOINTED, TERMINATED
 from .spec import Spec
@@ -58,6 +58,7 @@ class Child:
         self._orphan_codes: list[int] = []
         self._catchers: set[int] = set()
         self._log = log
+        self._filter = secrets.new_filter()
         self._closed = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -122,20 +123,27 @@ class Child:
                     os.kill(process.pid, number)
 
     def _read(self) -> None:
+        self._read_to_end()
+        self._keep(self._filter.end())
+
+    def _read_to_end(self) -> None:
         while not self._closed:
             if self._log.wait_for_room(POLL_SECONDS) and select.select([self._output], [], [], POLL_SECONDS)[0]:
                 data = os.read(self._output, 1 << 16)
                 if not data:
                     return
-                self._keep(data)
+                self._keep(self._filter.feed(data))
+            else:
+                self._keep(self._filter.pause())
         # A process that cannot be killed can hold the pipe open for ever, so take only what is in it now.
         (unread,) = struct.unpack("i", fcntl.ioctl(self._output, termios.FIONREAD, struct.pack("i", 0)))
         if unread:
-            self._keep(os.read(self._output, unread))
+            self._keep(self._filter.feed(os.read(self._output, unread)))
 
     def _keep(self, data: bytes) -> None:
-        self.tail = (self.tail + data)[-TAIL_BYTES:]
-        self._log.write(data)
+        if data:
+            self.tail = (self.tail + data)[-TAIL_BYTES:]
+            self._log.write(data)
 
 
 def _become_guard() -> None:
@@ -182,7 +190,9 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     # A copy, because the hook imports from it for hours and the job folder's may be replaced meanwhile.
     shutil.copyfile(Path(__file__).parents[1], site / "runner.pyz")
 
-    variables = {**os.environ, **dict(spec.variables)}
+    variables = {**os.environ, **dict(spec.variables), **secrets.variables(spec)}
+    if spec.commit:
+        variables["GPUPORTAL_COMMIT"] = spec.commit
     search_path = [str(site), variables["PYTHONPATH"]] if variables.get("PYTHONPATH") else [str(site)]
     variables.update(
         PYTHONPATH=os.pathsep.join(search_path),

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import archive, checkpoints, names, starts, workdir
+from . import archive, checkpoints, names, secrets, starts, workdir
 from .context import Context
 from .exits import FAILED, SUCCEEDED
 from .listing import Lister
@@ -98,6 +98,7 @@ class Delivery:
         for stream in (context.log, context.journal):
             stream.close(lambda: context.stop.requested)
         self._result.update(log_size=context.log.size, journal_size=context.journal.size)
+        self._result["error"] = secrets.masked(self._result["error"])
         content = json.dumps(self._result).encode()
         context.insist(lambda: context.folder.publish(f"{context.path}/result.json", content))
         return SUCCEEDED if self.is_success else FAILED

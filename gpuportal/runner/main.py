@@ -9,7 +9,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from . import checkpoints, node, outbox, starts
+from . import checkpoints, node, outbox, secrets, starts
 from .chirp import ChirpFolder
 from .exits import BROKEN, CHECKPOINTED, INTERRUPTED, OUT_OF_TIME, SUCCEEDED
 from .folder import JobFolder, LocalFolder
@@ -41,6 +41,7 @@ def main() -> None:
 def _run(spec_path: Path, stop: Stop) -> int:
     spec = Spec.read(spec_path)
     here = Path.cwd()
+    secrets.load(spec, here)
     if spec.access == "shared":
         return _start(spec, here, LocalFolder(here), 0, stop)
     sequel = Sequel.take(here)

@@ -39,6 +39,7 @@ class Spec:
     identity: str = ""
     command: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
+    commit: str = ""
     nodes: int = 1
     secrets: tuple[str, ...] = ()
     datasets: tuple[dict[str, Any], ...] = ()
@@ -62,6 +63,7 @@ class Spec:
             identity=fields.get("identity") or "",
             command=tuple(native(word) for word in fields.get("command") or ()),
             variables=tuple((name, native(value)) for name, value in (fields.get("variables") or {}).items()),
+            commit=fields.get("commit") or "",
             nodes=fields.get("nodes") or 1,
             secrets=tuple(fields.get("secrets") or ()),
             datasets=tuple(fields.get("datasets") or ()),

@@ -7,7 +7,7 @@ import threading
 import time
 from typing import Any, Callable
 
-from . import room
+from . import room, secrets
 from .folder import JobFolder
 
 BATCH_SECONDS = 0.1
@@ -15,6 +15,8 @@ BATCH_BYTES = 1 << 20
 BUFFER_BYTES = 32 << 20
 RETRY_SECONDS = 0.5
 TRIES_AT_CLOSE = 3
+# Fields in the runner's own words. A secret that happens to be one of them must not make the journal unreadable.
+_OWN_WORDS = ("name", "kind", "needs", "level", "method", "cause")
 
 
 class Stream:
@@ -91,10 +93,11 @@ class Stream:
 
 class Journal(Stream):
     def record(self, event: str, **fields: Any) -> None:
+        fields = {name: value if name in _OWN_WORDS else secrets.masked(value) for name, value in fields.items()}
         self.write(json.dumps({"event": event, "time": time.time(), **fields}).encode() + b"\n")
 
     def notice(self, text: str) -> None:
         self.record("notice", text=text)
 
     def has_stored(self, notice: str) -> bool:
-        return f'"text": {json.dumps(notice)}'.encode() in self._folder.read(self._name)
+        return f'"text": {json.dumps(secrets.masked(notice))}'.encode() in self._folder.read(self._name)

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import wait
 from pathlib import Path
 
-from . import checkpoints, node, workdir
+from . import checkpoints, node, repository, workdir
 from .context import Context
 from .delivery import Delivery
 from .exits import CHECKPOINTED, FAILED
@@ -21,7 +21,6 @@ from .spec import FORMAT, Spec
 from .stop import RESULT, ROOM, SIGNAL, Interrupted, Stop, in_background
 from .training import SaveSandbox, Training
 from .uploads import Uploader
-from .workspace import Workspace
 
 LAST_WORDS_SECONDS = 2.0
 
@@ -32,7 +31,7 @@ class Supervisor:
     ) -> None:
         """`continued`: the same start goes on after the runner has exited 85."""
         context = self._context = stop.during(lambda: Context(spec, here, folder, number, stop, continued))
-        self._workspace = Workspace(here / "inputs", context.working_folder)
+        self._workspace = repository.workspace(spec, here, context.working_folder)
         self._pruner = Pruner(context)
         self._uploader = Uploader(context, self._pruner)
         self._training = Training(context, self._workspace, self._uploader, self._pruner)

@@ -17,12 +17,14 @@ def is_confined(path: str) -> bool:
 
 
 class Archive:
-    def __init__(self, files: Mapping[str, bytes | Path], executable: Collection[str]) -> None:
+    def __init__(
+        self, files: Mapping[str, bytes | Path], executable: Collection[str], private: Collection[str] = ()
+    ) -> None:
         for name in files:
             if not is_confined(name):
                 raise ValueError(f"{name!r} is not a path inside the job folder.")
         self._files = files
-        self._executable = executable
+        self._modes = dict.fromkeys(executable, 0o755) | dict.fromkeys(private, 0o600)
         self._sizes = {
             name: len(file) if isinstance(file, bytes) else file.stat().st_size for name, file in files.items()
         }
@@ -32,7 +34,7 @@ class Archive:
         for name, file in self._files.items():
             header = tarfile.TarInfo(name)
             header.size = self._sizes[name]
-            header.mode = 0o755 if name in self._executable else 0o644
+            header.mode = self._modes.get(name, 0o644)
             # GNU's format keeps a name's bytes as they are. With pax, tar converts them to the login's locale.
             yield header.tobuf(tarfile.GNU_FORMAT, "utf-8")
             yield from [file] if isinstance(file, bytes) else _read(file, header.size)

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -49,8 +49,7 @@ class Scheduler(ABC):
 
     def __init__(self, transport: Transport, setup: str = "") -> None:
         self._transport = transport
-        lines = shlex.quote(launcher.unix_lines(setup))
-        self._preamble = f'eval {lines} </dev/null >&2\nset +eu\ncd "$HOME" 2>/dev/null\n{self._after_setup}\n'
+        self._preamble = f"{preamble(setup)}{self._after_setup}\n"
 
     @classmethod
     def submit_file(cls, request: Request) -> str:
@@ -58,13 +57,16 @@ class Scheduler(ABC):
         request.site.check(cls.name)
         return cls._render(request)
 
-    def stage(self, request: Request, files: Mapping[str, bytes | Path]) -> None:
-        """Create the job folder with `files`, the launcher and the submit file. Safe to repeat."""
+    def stage(self, request: Request, files: Mapping[str, bytes | Path], private: Collection[str] = ()) -> None:
+        """Create the job folder with `files`, the launcher and the submit file. Safe to repeat.
+
+        Only the account can read the files that `private` names.
+        """
         own = {
             self.submit_name: self.submit_file(request).encode(),
             launcher.NAME: launcher.script(request, self.access).encode(),
         }
-        archive = Archive({**files, **own}, executable=[launcher.NAME])
+        archive = Archive({**files, **own}, executable=[launcher.NAME], private=private)
         # The launcher's log is the last submission's, unless this one has been staged before.
         script = f"""
             export LC_ALL=C
@@ -229,6 +231,11 @@ class Scheduler(ABC):
             with contextlib.suppress(Unreachable):
                 job_id = _id_of(request.token, self._history([request.token]))
         return Handle(request.token, request.folder, job_id) if job_id else None
+
+
+def preamble(setup: str) -> str:
+    """Shell that runs a cluster's setup, and undoes what would trouble the lines after it."""
+    return f'eval {shlex.quote(launcher.unix_lines(setup))} </dev/null >&2\nset +eux\ncd "$HOME" 2>/dev/null\n'
 
 
 def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

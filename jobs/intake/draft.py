@@ -1,7 +1,6 @@
 """A checked request, and the job that is made or resumed from it."""
 
 import dataclasses
-import hashlib
 import re
 from dataclasses import dataclass
 from secrets import randbelow
@@ -11,12 +10,13 @@ from django.db import transaction
 
 from clusters.models import Account, Environment, Pool
 from gpuportal.runner.protection import Protection
+from gpuportal.schedulers import checkouts
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
 from jobs import actions, checkpoints, submissions, trials
 from jobs.datasets.choosing import Data
-from jobs.intake import forecasting
-from jobs.intake.code import Code
+from jobs.intake.code import Code, digest
+from jobs.intake.git import Repository
 from jobs.intake.origins import Origin
 from jobs.intake.placement import Placement, Resources
 from jobs.intake.wishes import Wishes
@@ -31,6 +31,7 @@ _CHANGES = {
     "entry": "another entry point",
     "arguments": "other arguments",
     "variables": "other variables",
+    "secrets": "other secrets",
     "site_options": "other site options",
     "datasets": "other datasets",
     "nodes": "{} nodes",
@@ -45,13 +46,45 @@ _DECIDE_PROTECTION = ("code_hash", "entry", "arguments", "variables")
 
 @dataclass(frozen=True)
 class Saving:
-    """What is saved, kept and brought back."""
+    """What is saved, kept and brought back. `overridden` has what was asked for, where a pool forced another value."""
 
     checkpoint_epochs: int | None
     checkpoint_minutes: float | None
     keep_checkpoints: int
     sync_checkpoints: str
     outputs: list[str]
+    overridden: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """Code whose files are in the portal's store."""
+
+    code: Code
+    blobs: dict[str, Blob]
+
+    def fields(self) -> dict[str, Any]:
+        code, project, repository = self.code, self.code.project, self.code.repository
+        checksums = {name: blob.sha256 for name, blob in self.blobs.items()}
+        commit = repository.commit if repository else ""
+        return {
+            "name": default_name(project.name if project else "", code.entry.text, repository),
+            "entry": code.entry.text,
+            "command": list(code.entry.command),
+            "project": project and project.store(),
+            "project_name": project.name if project else "",
+            "script_name": code.script_name,
+            "git": repository.record() if repository else {},
+            "is_shell": code.is_shell,
+            "code_hash": "" if repository and not commit else digest(checksums, commit),
+            "forecast": code.forecast().event_fields(),
+        }
+
+    def attach(self, job: Job) -> None:
+        Input.objects.bulk_create(
+            Input(job=job, name=name, blob=blob, unpacked=name in self.code.unpacked)
+            for name, blob in self.blobs.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -80,7 +113,7 @@ class Draft:
         return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
 
     def forecast(self) -> Protection | None:
-        return forecasting.forecast(self.code.as_scripts()) if self.code else None
+        return self.code.forecast() if self.code else None
 
     def submit(self) -> Job:
         stored = self._store()
@@ -108,6 +141,7 @@ class Draft:
         fields = self._fields(stored)
         with locked(job_id) as job:
             actions.check_resumable(job)
+            fields |= _learnt_by_fetching(job, fields["git"])
             changes = [
                 text.format(fields[name]) for name, text in _CHANGES.items() if fields[name] != getattr(job, name)
             ]
@@ -125,20 +159,14 @@ class Draft:
             move(job, State.SUBMITTING, text)
         return job
 
-    def _store(self) -> dict[str, Blob]:
+    def _store(self) -> _Stored:
         assert self.code
-        return {upload.name: upload.store() for upload in self.code.files}
+        return _Stored(self.code, {upload.name: upload.store() for upload in self.code.files})
 
-    def _fields(self, stored: dict[str, Blob]) -> dict[str, Any]:
-        assert self.code
-        code, project = self.code, self.code.project
+    def _fields(self, stored: _Stored) -> dict[str, Any]:
         return {
-            "name": self.name or default_name(project.name if project else "", code.entry.text),
-            "entry": code.entry.text,
-            "command": list(code.entry.command),
-            "project": project and project.store(),
-            "project_name": project.name if project else "",
-            "is_shell": code.is_shell,
+            **stored.fields(),
+            **({"name": self.name} if self.name else {}),
             "arguments": self.arguments,
             "variables": self.variables,
             "secrets": self.secrets,
@@ -146,9 +174,7 @@ class Draft:
             "is_trial": self.trial is not None,
             "trial": {},
             "site_options": self.wishes.asked.given(),
-            "code_hash": _code_hash(stored),
             "warnings": self.warnings,
-            "forecast": forecasting.forecast(code.as_scripts()).event_fields(),
             "account": self.account,
             "environment": self.environment.name,
             "pools": [pool.name for pool in self.pools],
@@ -157,35 +183,35 @@ class Draft:
             **dataclasses.asdict(self.saving),
         }
 
-    def _send(self, job: Job, stored: dict[str, Blob]) -> None:
-        assert self.code
-        unpacked = self.code.unpacked
-        Input.objects.bulk_create(
-            Input(job=job, name=name, blob=blob, unpacked=name in unpacked) for name, blob in stored.items()
-        )
+    def _send(self, job: Job, stored: _Stored) -> None:
+        stored.attach(job)
         submissions.add(job, self._request())
 
     def _request(self) -> Request:
         """With a stand-in for the token and the folder."""
+        commit = [checkouts.ARCHIVE] if self.code and self.code.repository else []
         request = Request(
             token="0" * 32,
             folder=submissions.folder_for(self.account, "ID", "0" * 32),
             flags=self.placement.flags,
             partitions=self.wishes.partitions,
             site=self.wishes.sent,
-            transfers=(*self.data.transfers, *secrets.transfers(self.account, self.secrets)),
+            transfers=(*self.data.transfers, *secrets.transfers(self.secrets), *commit),
             **dataclasses.asdict(self.resources),
         )
         request = self.environment.activate(request)
         return self.trial.shorten(request) if self.trial else request
 
 
-def default_name(project: str, entry: str) -> str:
-    return (re.sub(r"(?i)(\.tar)?\.\w+$", "", project) or entry)[:255]
+def default_name(project: str, entry: str, repository: Repository | None) -> str:
+    return (repository.source.name if repository else re.sub(r"(?i)(\.tar)?\.\w+$", "", project) or entry)[:255]
 
 
-def _code_hash(files: dict[str, Blob]) -> str:
-    """A lone script's SHA-256. For several files, the SHA-256 of what `sha256sum` prints for them, sorted by name."""
-    if len(files) == 1:
-        return next(iter(files.values())).sha256
-    return hashlib.sha256("".join(f"{files[name].sha256}  {name}\n" for name in sorted(files)).encode()).hexdigest()
+def _learnt_by_fetching(job: Job, git: dict[str, Any]) -> dict[str, Any]:
+    """The fields that a resume's form cannot know, and that still hold."""
+    kept: dict[str, Any] = {}
+    if job.git and git and git["entry"] == job.git["entry"]:
+        kept |= {name: getattr(job, name) for name in ("entry", "command", "is_shell")}
+    if job.git and git and git["commit"] and git["commit"] == job.git["commit"]:
+        kept["git"] = {**git, "ref": job.git["ref"]}
+    return kept

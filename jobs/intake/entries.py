@@ -27,21 +27,11 @@ class Entry:
 
 def choose(text: str, names: Collection[str], top: str = "") -> Entry:
     """`top` is the folder that was taken off the front of the names."""
-    text = unicodedata.normalize("NFC", text.strip())
-    if len(text) > LONGEST:
-        raise ValidationError(f"Entry point: at most {LONGEST:,} characters.")
-    if not text:
-        return Entry(_guess(names))
+    if not (text := _tidied(text)):
+        return _guess(names)
     if name := _file(text, names, top):
         return Entry(name)
-    words = arguments.split(text, what="The entry point")
-    if operator := arguments.operator(text):
-        raise ValidationError(f"The entry point is one command, with no “{operator}”. Put more in a shell script.")
-    if not words or not words[0]:
-        raise ValidationError("The entry point names nothing to run.")
-    first, *rest = words
-    if re.match(r"\w+=", first):
-        raise ValidationError(f"Move {first.partition('=')[0][:60]} from the entry point to the environment variables.")
+    first, *rest = words = _words(text)
     if name := _file(first, names, top):
         if rest and name.endswith(".ipynb"):
             raise ValidationError("A notebook's arguments go in the field for arguments.")
@@ -54,6 +44,13 @@ def choose(text: str, names: Collection[str], top: str = "") -> Entry:
     return Entry(text, ("python", *words) if first == "-m" else tuple(words))
 
 
+def unchecked(text: str) -> Entry:
+    """For files that are not known yet. It is empty if the text is, and only serves to be shown."""
+    text = _tidied(text)
+    words = _words(text) if text else []
+    return Entry(text, () if len(words) == 1 and text.endswith(RUNNABLE) else tuple(words))
+
+
 def missing(entry: Entry, names: Collection[str]) -> list[str]:
     """Warnings for the scripts that a command names and the job does not have."""
     named = [word for word in entry.command if word.endswith(RUNNABLE) and "=" not in word and word[0] != "/"]
@@ -62,6 +59,23 @@ def missing(entry: Entry, names: Collection[str]) -> list[str]:
         f"The entry point names “{word}”, which is not among the job's files. {_suggestion(word, names)}"
         for word in absent[:3]
     ]
+
+
+def _tidied(text: str) -> str:
+    if len(text := unicodedata.normalize("NFC", text.strip())) > LONGEST:
+        raise ValidationError(f"Entry point: at most {LONGEST:,} characters.")
+    return text
+
+
+def _words(text: str) -> list[str]:
+    words = arguments.split(text, what="The entry point")
+    if operator := arguments.operator(text):
+        raise ValidationError(f"The entry point is one command, with no “{operator}”. Put more in a shell script.")
+    if not words or not words[0]:
+        raise ValidationError("The entry point names nothing to run.")
+    if named := re.match(r"(\w+)=", words[0]):
+        raise ValidationError(f"Move {named[1][:60]} from the entry point to the environment variables.")
+    return words
 
 
 def _file(text: str, names: Collection[str], top: str) -> str | None:
@@ -79,14 +93,22 @@ def _runnable(names: Collection[str]) -> list[str]:
     return sorted(found, key=lambda name: ("train" not in name.lower(), name.count("/"), name))
 
 
-def _guess(names: Collection[str]) -> str:
+def _guess(names: Collection[str]) -> Entry:
     runnable = _runnable(names)
     for found in (runnable, [name for name in USUAL if name in names]):
         if len(found) == 1:
-            return found[0]
+            return _as_it_runs(found[0], names)
     if not runnable:
         raise ValidationError("The project has no Python file, shell script or notebook. Give a command to run.")
     raise ValidationError(f"Choose the entry point: a file, a module or a command. {_suggestion('', names)}")
+
+
+def _as_it_runs(name: str, names: Collection[str]) -> Entry:
+    """A package's module can import from its package only if it is run as a module."""
+    folder, module = posixpath.dirname(name), name.removesuffix(".py").removesuffix("/__main__").replace("/", ".")
+    if name.endswith(".py") and f"{folder}/__init__.py" in names and _is_module(module, names):
+        return Entry(module, ("python", "-m", module))
+    return Entry(name)
 
 
 def _suggestion(wanted: str, names: Collection[str]) -> str:

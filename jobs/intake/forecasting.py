@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from gpuportal.runner import survey
 from gpuportal.runner.protection import UNKNOWN, Protection
@@ -18,6 +18,7 @@ SUFFIXES = (".py", ".sh", ".bash")
 LARGEST_FILE = 512 << 10
 MOST_BYTES = 2 << 20
 MOST_SECONDS = 5.0
+UNFETCHED = Protection(UNKNOWN, reason="The code is read once the cluster has fetched it.")
 
 
 class _Overdue(BaseException):
@@ -29,11 +30,9 @@ def forecast(files: Sequence[Upload]) -> Protection:
     script, *others = files
     if script.size > LARGEST_FILE:
         return Protection(UNKNOWN, reason="The script is too large to be read before it runs.")
-    sources, room = {script.name: script.read()}, MOST_BYTES - script.size
-    for file in sorted(others, key=lambda file: file.size):
-        if file.name.endswith(SUFFIXES) and file.size <= min(room, LARGEST_FILE):
-            sources[file.name] = file.read()
-            room -= file.size
+    named = {file.name: file for file in others}
+    wanted = worth_reading({name: file.size for name, file in named.items()}, MOST_BYTES - script.size)
+    sources = {script.name: script.read()} | {name: named[name].read() for name in wanted}
     try:
         with _deadline(MOST_SECONDS):
             found = survey.forecast(script.name, sources)
@@ -43,6 +42,13 @@ def forecast(files: Sequence[Upload]) -> Protection:
         logger.exception("No forecast could be made for a script.")
         return Protection(UNKNOWN)
     return protection.read(found.event_fields()) or Protection(UNKNOWN)
+
+
+def worth_reading(sizes: Mapping[str, int], room: int = MOST_BYTES) -> Iterator[str]:
+    for name in sorted(sizes, key=sizes.__getitem__):
+        if name.endswith(SUFFIXES) and sizes[name] <= min(room, LARGEST_FILE):
+            room -= sizes[name]
+            yield name
 
 
 @contextlib.contextmanager

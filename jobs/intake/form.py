@@ -1,6 +1,7 @@
 """The job form, which the page and the API share. An empty field means its default."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, cast
 
 from django import forms
@@ -68,6 +69,7 @@ class JobForm(forms.Form):
     )
     git_url = _text("Git repository", 900, widget=forms.TextInput({"spellcheck": "false"}))
     git_commit = _text("Commit", 200, widget=forms.TextInput({"spellcheck": "false"}))
+    git_secret = _text("Token", 200)
     datasets = _Names(required=False)
     secrets = _Names(required=False)
     trial = _text("Trial run", 5)
@@ -156,6 +158,9 @@ class JobForm(forms.Form):
     def clean_secrets(self) -> list[str]:
         return secrets.choose(self.user, self.cleaned_data["secrets"])
 
+    def clean_git_secret(self) -> list[str]:
+        return secrets.choose(self.user, [self.cleaned_data["git_secret"]])
+
     def clean_outputs(self) -> list[str]:
         return patterns.split(cast(MultiValueDict[str, str], self.data).getlist("outputs"))
 
@@ -196,42 +201,49 @@ class JobForm(forms.Form):
         wished = wishes.weigh(self.cleaned_data, account, pools, placed.partitions, resources.gpus)
         if self.errors or environment is None:
             return
-        epochs, asked = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
-        minutes, about_interval = placement.fit_interval(pools, asked)
-        warnings = [*(code.warnings if code else ()), *placed.warnings, *wished.warnings, *about_interval]
-        warnings += [*environments.warnings(environment), *data.warnings]
-        warnings += variables.warnings(self.cleaned_data["variables"])
-        if not epochs and asked and minutes and resources.minutes and minutes >= resources.minutes:
-            warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
-        if 0 < (wished.asked.gpu_memory_mb or 0) <= 200:
-            warnings.append(f"Every GPU has {wished.asked.gpu_memory_mb} MB of memory. 1 GB is 1,024 MB.")
-        if resources.memory_mb <= 500:
-            warnings.append(f"{resources.memory_mb} MB of memory is too little for most training. 1 GB is 1,024 MB.")
+        given = self.cleaned_data
+        saving, about_saving = self._saving(pools, resources)
         self.draft = Draft(
             owner_id=self.user.pk,
-            name=self.cleaned_data["name"],
+            name=given["name"],
             code=code,
-            arguments=self.cleaned_data["arguments"],
-            variables=self.cleaned_data["variables"],
-            secrets=self.cleaned_data["secrets"],
+            arguments=given["arguments"],
+            variables=given["variables"],
+            secrets=given["secrets"],
             data=data,
-            trial=trials.plan(pools, resources) if self.cleaned_data["trial"] else None,
-            origin=self.cleaned_data["start_from"],
+            trial=trials.plan(pools, resources) if given["trial"] else None,
+            origin=given["start_from"],
             account=account,
             environment=environment,
             pools=pools,
             resources=resources,
             placement=placed,
             wishes=wished,
-            saving=Saving(
-                checkpoint_epochs=epochs or (None if asked else 1),
-                checkpoint_minutes=minutes,
-                keep_checkpoints=self.cleaned_data["keep_checkpoints"] or KEEP_CHECKPOINTS,
-                sync_checkpoints=self.cleaned_data["sync_checkpoints"] or Job.Sync.EVERY,
-                outputs=self.cleaned_data["outputs"],
-            ),
-            warnings=warnings,
+            saving=saving,
+            warnings=[
+                *(code.warnings if code else ()),
+                *(*placed.warnings, *wished.warnings, *about_saving, *data.warnings),
+                *environments.warnings(environment),
+                *variables.warnings(given["variables"]),
+                *secrets.warnings(account, given["secrets"], given["git_secret"], given["variables"]),
+                *_about_units(resources.memory_mb, wished.asked.gpu_memory_mb),
+            ],
         )
+
+    def _saving(self, pools: list[Pool], resources: placement.Resources) -> tuple[Saving, list[str]]:
+        epochs, asked = self.cleaned_data["checkpoint_epochs"], self.cleaned_data["checkpoint_minutes"]
+        minutes, warnings = placement.fit_interval(pools, asked)
+        if not epochs and asked and minutes and resources.minutes and minutes >= resources.minutes:
+            warnings.append("The time limit comes before the first checkpoint is due. Shorten the interval.")
+        saving = Saving(
+            checkpoint_epochs=epochs or (None if asked else 1),
+            checkpoint_minutes=minutes,
+            overridden={} if minutes == asked else {"checkpoint_minutes": asked},
+            keep_checkpoints=self.cleaned_data["keep_checkpoints"] or KEEP_CHECKPOINTS,
+            sync_checkpoints=self.cleaned_data["sync_checkpoints"] or Job.Sync.EVERY,
+            outputs=self.cleaned_data["outputs"],
+        )
+        return saving, warnings
 
     def _environment(self, account: Account) -> environments.AnyEnvironment | None:
         try:
@@ -260,3 +272,10 @@ class JobForm(forms.Form):
         if resources.disk_mb < needed:
             self.add_error("disk_mb", f"The job's files alone need {needed:,} MB of disk. Ask for more.")
         return resources
+
+
+def _about_units(memory_mb: int, gpu_memory_mb: int | None) -> Iterator[str]:
+    if 0 < (gpu_memory_mb or 0) <= 200:
+        yield f"Every GPU has {gpu_memory_mb} MB of memory. 1 GB is 1,024 MB."
+    if memory_mb <= 500:
+        yield f"{memory_mb} MB of memory is too little for most training. 1 GB is 1,024 MB."

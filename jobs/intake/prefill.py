@@ -12,8 +12,9 @@ from jobs.intake import origins, uploads, variables
 from jobs.intake.code import FROM_NOTEBOOK
 from jobs.intake.draft import default_name
 from jobs.intake.form import DEFAULTS, KEEP_CHECKPOINTS
+from jobs.intake.git import Repository
 from jobs.intake.uploads import Upload
-from jobs.models import Job
+from jobs.models import Blob, Job
 
 EXAMPLE = "train_digits.py"
 # The fields that mean nothing on another cluster.
@@ -41,10 +42,8 @@ def example(user_id: int) -> QueryDict:
 
 
 def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
-    given = job.inputs.filter(unpacked=False).select_related("blob")
-    files = [(job.project_name, job.project)] if job.project else []
-    files += [(file.name, file.blob) for file in given]
-    script, *more = (uploads.keep(Upload(name, blob.size, blob), job.owner_id).ticket for name, blob in files)
+    repository = Repository(**job.git) if job.git else None
+    minutes = job.overridden.get("checkpoint_minutes", job.checkpoint_minutes)
     same = (
         *DEFAULTS,
         "environment",
@@ -58,24 +57,27 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
     data = _fields(
         {
             **{name: getattr(job, name) for name in same},
-            "name": "" if job.name == default_name(job.project_name, job.entry) else job.name,
+            "name": "" if job.name == default_name(job.project_name, job.entry, repository) else job.name,
             "entry": _entry(job),
             "variables": variables.write(job.variables),
             "datasets": [dataset["name"] for dataset in job.datasets],
             **job.site_options,
             "arguments": shlex.join(job.arguments),
             "cluster": job.cluster.name,
-            "checkpoint_minutes": job.checkpoint_minutes and str(job.checkpoint_minutes).removesuffix(".0"),
+            "checkpoint_minutes": minutes and str(minutes).removesuffix(".0"),
             "outputs": ", ".join(job.outputs),
             "start_from": job.start_from and f"{job.pk}/{origins.INHERITED}",
-            "kept_script": script,
-            "kept_files": more,
+            **_kept(job),
+            **(_git(repository) if repository else {}),
         }
     )
     if changes:
         outdated: list[str] = []
         if changes.get("cluster", job.cluster.name) != job.cluster.name:
             outdated += OF_A_CLUSTER
+        if repository and changes.get("git_url", repository.url) != repository.url:
+            # The token is not for another server's eyes.
+            outdated += ["git_secret"] if changes["git_url"] else ["git_secret", "git_commit", "entry"]
         if "pools" in changes:
             outdated += ["job_length"]
         if changes.keys() & {"checkpoint_epochs", "checkpoint_minutes"}:
@@ -83,6 +85,27 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
         for name in (*outdated, *changes):
             data.setlist(name, changes.getlist(name))
     return data
+
+
+def _kept(job: Job) -> dict[str, object]:
+    def ticket(name: str, blob: Blob) -> str:
+        return uploads.keep(Upload(name, blob.size, blob), job.owner_id).ticket
+
+    given = job.inputs.filter(unpacked=False).select_related("blob").order_by("pk")
+    tickets = {file.name: ticket(file.name, file.blob) for file in given}
+    script: str | None
+    if job.project:
+        script = ticket(job.project_name, job.project)
+    else:
+        # Jobs from before the script's name was recorded stored it first.
+        script = None if job.git else tickets.pop(job.script_name or next(iter(tickets)))
+    return {"kept_script": script, "kept_files": list(tickets.values())}
+
+
+def _git(repository: Repository) -> dict[str, object]:
+    """By its commit once that is known, since a branch moves."""
+    source = repository.source
+    return {"git_url": source.url, "git_commit": source.ref, "git_secret": repository.secret, "entry": repository.entry}
 
 
 def _entry(job: Job) -> str:

@@ -53,17 +53,21 @@ class LimitedUploadHandler(TemporaryFileUploadHandler):
 
 def most_bytes(name: str) -> int:
     """For an upload in the script's field."""
-    if name.lower().endswith(ARCHIVE_SUFFIXES):
-        return int(settings.MAX_UPLOAD_BYTES)
-    return int(settings.MAX_SCRIPT_BYTES) * (NOTEBOOK_FACTOR if name.lower().endswith(".ipynb") else 1)
+    return _limit(name)[0]
 
 
 def script_too_large(name: str) -> str:
+    return _limit(name)[1]
+
+
+def _limit(name: str) -> tuple[int, str]:
+    """The most bytes, and what to say of a file that has more."""
     if name.lower().endswith(ARCHIVE_SUFFIXES):
-        return too_large(name)
+        return int(settings.MAX_UPLOAD_BYTES), too_large(name)
+    most, kind, remedy = int(settings.MAX_SCRIPT_BYTES), "script", "Upload data as more files"
     if name.lower().endswith(".ipynb"):
-        return f"“{name}” is too large: a notebook may have {units.size(most_bytes(name))}. Clear its outputs."
-    return f"“{name}” is too large: a script may have {units.size(most_bytes(name))}. Upload data as more files."
+        most, kind, remedy = most * NOTEBOOK_FACTOR, "notebook", "Clear its outputs"
+    return most, f"“{name}” is too large: a {kind} may have {units.size(most)}. {remedy}."
 
 
 def too_many_files() -> str:

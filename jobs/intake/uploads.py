@@ -1,7 +1,9 @@
 """A user's file, whether it has just arrived or was kept from before."""
 
+import contextlib
 import io
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -68,6 +70,15 @@ def redeem(ticket: str, user_id: int) -> Upload:
     if (blob := Blob.objects.filter(pk=sha256).first()) is None:
         raise ValidationError(f"“{name}” is no longer stored. Upload it again.")
     return Upload(name, blob.size, blob)
+
+
+@contextlib.contextmanager
+def faults_of(field: str) -> Iterator[None]:
+    """Lays a ValidationError to this field of the form, unless it names one."""
+    try:
+        yield
+    except ValidationError as error:
+        raise (error if hasattr(error, "error_dict") else ValidationError({field: error})) from None
 
 
 def _salt(user_id: int) -> str:

@@ -10,6 +10,11 @@ LONGEST = 32000
 
 _LINE = re.compile(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*)", re.ASCII)
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')(?:\s+#.*)?""")
+_SECRET_NAME = re.compile(r"(?i)(^|_)(token|secret|api_?key|(access|private|secret)_key|pat)$|passw(or)?d$")
+_SECRET_VALUE = re.compile(
+    r"^(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[bp]-)[\w-]{16}|^AKIA\w{16}$|://[^/:@]*:[^/@]+@"
+)
+_HARMLESS = re.compile(r"(?i).{0,3}|true|false|none|\d{1,6}|[/~<\[$].*")  # such as a path, or a tokenizer's <pad>
 _SCHEDULERS = "the scheduler sets it, and another value could take someone else's GPU"
 _REFUSED = {"CUDA_VISIBLE_DEVICES": _SCHEDULERS, "GPU_DEVICE_ORDINAL": _SCHEDULERS, "PWD": "the runner sets it"}
 
@@ -24,11 +29,15 @@ def read(texts: Iterable[str]) -> dict[str, str]:
         if "\0" in line or not (match := _LINE.fullmatch(line)):
             raise ValidationError(f"Environment variables, line {number}: write NAME=value.")
         name, value = match.groups()
-        if why := "the runner sets it" if name.startswith("GPUPORTAL_") else _REFUSED.get(name):
+        if why := why_refused(name):
             raise ValidationError(f"Environment variables, line {number}: leave out {name}, since {why}.")
         quoted = _QUOTED.fullmatch(value)
         found[name] = quoted[1][1:-1] if quoted else re.split(r"\s#", value, maxsplit=1)[0].rstrip()
     return found
+
+
+def why_refused(name: str) -> str:
+    return "the runner sets it" if name.startswith("GPUPORTAL_") else _REFUSED.get(name, "")
 
 
 def write(variables: Mapping[str, str]) -> str:
@@ -37,7 +46,12 @@ def write(variables: Mapping[str, str]) -> str:
 
 
 def warnings(variables: Mapping[str, str]) -> list[str]:
-    return [
+    exposed = [
+        f"{name} looks like a secret, and variables show on the job's page and in its log. Set it under Secrets."
+        for name, value in variables.items()
+        if _SECRET_VALUE.search(value) or (_SECRET_NAME.search(name) and not _HARMLESS.fullmatch(value))
+    ]
+    return exposed + [
         f"{name} is passed on as it stands: its {value[0] if value[0] == '~' else '$'} is not expanded."
         for name, value in variables.items()
         if re.search(r"^~|\$[{(A-Za-z_]", value)

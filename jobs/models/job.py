@@ -26,6 +26,7 @@ class Job(models.Model):
     command = models.JSONField(default=list, help_text="Empty, unless the entry is a module or a command.")
     project = models.ForeignKey("Blob", models.PROTECT, null=True, related_name="projects", help_text="An archive.")
     project_name = models.CharField(max_length=255, blank=True)
+    script_name = models.CharField(max_length=255, blank=True, help_text="The input in the script's field, if any.")
     git = models.JSONField(default=dict, help_text="Empty, unless the cluster fetches the code.")
     variables = models.JSONField(default=dict)
     secrets = models.JSONField(default=list, help_text="Their names.")
@@ -53,6 +54,7 @@ class Job(models.Model):
     site_options = models.JSONField(default=dict, help_text="Those that the user gave.")
     checkpoint_epochs = models.PositiveIntegerField(null=True)
     checkpoint_minutes = models.FloatField(null=True)
+    overridden = models.JSONField(default=dict, help_text="What was asked for, where a pool forced another value.")
     keep_checkpoints = models.PositiveIntegerField(null=True, help_text="Empty: none is pruned.")
     sync_checkpoints = models.CharField(max_length=8, default=Sync.EVERY)
     outputs = models.JSONField(default=list, help_text="Patterns for the files that come back. Empty: all.")
@@ -110,7 +112,7 @@ class Job(models.Model):
 
     @property
     def interpreter(self) -> str:
-        return "shell" if self.is_shell else "python"
+        return "shell" if self.command or self.is_shell else "python"
 
     @property
     def command_line(self) -> list[str]:

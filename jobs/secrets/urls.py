@@ -1,4 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from jobs.secrets import views
 
 app_name = "secrets"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("secrets", views.page, name="list"),
+    path("secrets/<str:name>/delete", views.delete, name="delete"),
+]

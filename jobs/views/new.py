@@ -11,6 +11,7 @@ from django.contrib.auth.decorators import login_required
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from clusters import access, offers
@@ -28,6 +29,7 @@ def _user(request: HttpRequest) -> AbstractBaseUser:
     return cast(AbstractBaseUser, request.user)
 
 
+@sensitive_post_parameters("git_url")
 @login_required
 def form(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
@@ -46,6 +48,7 @@ def again(request: HttpRequest, job_id: int) -> HttpResponse:
     return _offer(request, data, original=job)
 
 
+@sensitive_post_parameters("git_url")
 @login_required
 def resume(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queries.get(request.user, job_id)
@@ -86,14 +89,14 @@ def forecast(request: HttpRequest) -> HttpResponse:
         "verdict": _verdict(attachments),
         "is_update": True,
         "code": attachments.code,
-        "entry_errors": [error.message for field, error in attachments.errors if field == "entry"],
+        "entry_errors": [error.message for field, error in attachments.errors if field in ("entry", "git_url")],
     }
     return render(request, "jobs/forecast.html", context)
 
 
 def _verdict(attachments: Attachments) -> protection.Verdict | None:
     code = attachments.code
-    return protection.Verdict(forecasting.forecast(code.as_scripts()), protection.FORECAST) if code else None
+    return protection.Verdict(code.forecast(), protection.FORECAST) if code else None
 
 
 def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) -> HttpResponse:

@@ -24,7 +24,7 @@ def page_routes(job):
 
 
 def test_every_job_route_needs_its_owner(alice, bob, staff):
-    job = alice.submit(name="secret")
+    job = alice.submit(name="confidential")
     for method, path, of_one_job in api_routes(job):
         for client in (Client(), Client(headers={"Authorization": "Bearer wrong"}), alice.browser):
             assert client.generic(method, path).status_code == 401, path
@@ -35,7 +35,7 @@ def test_every_job_route_needs_its_owner(alice, bob, staff):
         for other in (bob, staff) if of_one_job else ():
             assert other.browser.post(path).status_code == 404, path
     assert bob.get("jobs").json() == {"items": [], "count": 0}
-    assert "secret" not in bob.page("/jobs")
+    assert "confidential" not in bob.page("/jobs")
     job.refresh_from_db()
     assert (job.state, job.revision) == ("submitting", 0)
 

@@ -75,7 +75,9 @@ def test_what_people_paste_is_understood(kind, text, source):
 
 
 @pytest.mark.parametrize("kind", ["conda", "venv", "packed", "container"])
-@pytest.mark.parametrize("text", ["/a\nqueue 9.tar", "/a,b.tar", "/$(x).tar", "/a b.tar", "/a.tar\\", "docker://a`b`", ""])
+@pytest.mark.parametrize(
+    "text", ["/a\nqueue 9.tar", "/a,b.tar", "/$(x).tar", "/a b.tar", "/a.tar\\", "docker://a`b`", ""]
+)
 def test_nothing_that_a_submit_file_would_interpret_passes(kind, text):
     with pytest.raises(ValueError, match=r"cannot take|must be a folder|must begin|Write the image|Give the"):
         description.tidy_source(Kind(kind), text, shares_files=False)

@@ -181,7 +181,7 @@ class Training:
         self.reporter.send("resumed", **Checkpoint.read(saved.folder).event_fields())
         if saved.code and saved.is_corrected(self.plan.code):
             self.reporter.notice(
-                f"The job's files or arguments have changed since checkpoint {saved.name}. The new script goes on "
+                f"The job's code or settings have changed since checkpoint {saved.name}. The new script goes on "
                 f"from its weights, after epoch {saved.mark.epoch}."
             )
 
