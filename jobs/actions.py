@@ -35,6 +35,8 @@ def pause(job_id: int) -> None:
     with locked(job_id) as job:
         if job.is_pausing:
             return
+        if job.is_trial:
+            raise IllegalMove("A trial run cannot be paused. Let it end, or cancel it.")
         if not job.can_pause:
             raise IllegalMove(f"Only a job that is under way can be paused, and this one is {situation(job)}.")
         job.pause_requested = True
@@ -50,6 +52,8 @@ def _loss(job: Job) -> str:
 
 
 def check_resumable(job: Job) -> None:
+    if job.is_trial:
+        raise IllegalMove("A trial run cannot be resumed. Run it again, or submit the real job.")
     if not job.can_resume:
         if job.can_pause and job.submissions.filter(automatic=False).count() > 1:
             raise IllegalMove(
@@ -93,6 +97,18 @@ def abandon(job_id: int) -> None:
         under_way.update(stage=Artifact.Stage.UNUSABLE, problem=_ABANDONED)
         if job.state == State.SYNCING:
             endings.finish(job)
+
+
+def real_job(trial: Job) -> Job | None:
+    """The one that was last submitted from a trial, unless it has been deleted."""
+    number = trial.trial.get("real_job")
+    return Job.objects.filter(pk=number, owner=trial.owner_id).first() if number else None
+
+
+def note_real_job(trial_id: int, real: Job) -> None:
+    with locked(trial_id) as trial:
+        trial.trial["real_job"] = real.pk
+        record(trial, Event.Kind.REQUEST, f"The real job was submitted, as job {real.pk}.")
 
 
 def pin(job_id: int, name: str, pinned: bool = True) -> None:

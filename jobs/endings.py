@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from jobs import checkpoints, submissions
+from jobs import checkpoints, submissions, trials
 from jobs.models import Artifact, Job
 from jobs.states import State
 from jobs.transitions import move
@@ -14,9 +14,11 @@ MODEL = "model.tar.gz"
 
 
 def end(job: Job, outcome: State, reason: str = "") -> None:
-    """Call with the job locked. A cancellation overrules any other outcome."""
+    """Call with the job locked. A cancellation overrules any other outcome, and a trial's report decides its own."""
     if job.cancel_requested:
         outcome, reason = State.CANCELLED, ""
+    if job.is_trial and outcome != State.CANCELLED:
+        outcome, reason = trials.conclude(job, reason)
     if outcome not in (State.FAILED, State.HELD):
         job.findings = []
     job.outcome, job.reason = outcome, reason
@@ -41,7 +43,8 @@ def finish_if_synced(job: Job) -> None:
 
 def finish(job: Job) -> None:
     outcome, reason = State(job.outcome), job.reason
-    if outcome == State.SUCCEEDED and (model := job.artifacts.get(name=MODEL)).stage != Artifact.Stage.READY:
+    needs_model = outcome == State.SUCCEEDED and not job.is_trial
+    if needs_model and (model := job.artifacts.get(name=MODEL)).stage != Artifact.Stage.READY:
         outcome, reason = State.FAILED, f"The script finished, but its model could not be fetched. {model.problem}"
     move(job, outcome, f"{outcome.label}. {reason}".strip(), reason)
     if job.is_finished:

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from jobs import actions
-from jobs.views import browse, detail, files, importing, listing, new
+from jobs.views import browse, detail, files, importing, listing, new, trial
 
 app_name = "jobs"
 urlpatterns = [
@@ -14,6 +14,7 @@ urlpatterns = [
     path("jobs/<int:job_id>", detail.page, name="detail"),
     path("jobs/<int:job_id>/live", detail.live, name="live"),
     path("jobs/<int:job_id>/again", new.again, name="again"),
+    path("jobs/<int:job_id>/real", trial.submit_real, name="real"),
     path("jobs/<int:job_id>/resume", new.resume, name="resume"),
     path("jobs/<int:job_id>/cancel", detail.act, {"action": actions.cancel}, name="cancel"),
     path("jobs/<int:job_id>/pause", detail.act, {"action": actions.pause}, name="pause"),

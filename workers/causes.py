@@ -23,6 +23,8 @@ def happened(job: Job, cause: Cause | None, said: str) -> str:
 def explain(job: Job, cause: Cause | None, said: str, held: bool = False) -> str:
     if meaning := _meaning(job, cause):
         return f"{meaning.happened} {meaning.advice}{_quoted(said)}"
+    if held and job.is_trial:
+        return f"The scheduler held the trial, so it was taken off the cluster.{_quoted(said)}"
     if held:
         return f"The scheduler holds this job. Resume it, here or elsewhere, or have it released there.{_quoted(said)}"
     return f"The job ended without a result.{_quoted(said)}"
@@ -41,20 +43,21 @@ def _quoted(said: str) -> str:
 
 
 def _meaning(job: Job, cause: Cause | None) -> _Meaning | None:
+    retry = "Try again" if job.is_trial else "Resume it"
     match cause:
         case Cause.MEMORY:
             what = f"It needed more than the {job.memory_mb:,} MB of memory requested."
-            advice = f"Resume it with more memory, such as {shortages.more(job.memory_mb):,} MB."
+            advice = f"{retry} with more memory, such as {shortages.more(job.memory_mb):,} MB."
             return _Meaning(shortages.MEMORY, what, advice)
         case Cause.DISK:
             what = f"It needed more than the {job.disk_mb:,} MB of disk requested."
-            advice = f"Resume it with more disk, such as {shortages.more(job.disk_mb):,} MB."
+            advice = f"{retry} with more disk, such as {shortages.more(job.disk_mb):,} MB."
             return _Meaning(shortages.DISK, what, advice)
         case Cause.TIME:
-            limit = f" of {units.duration(job.minutes * 60)}" if job.minutes else ""
-            return _Meaning("time-limit", f"It reached its time limit{limit}.", "Resume it with more time.")
+            limit = f" of {units.duration(job.minutes * 60)}" if job.minutes and not job.is_trial else ""
+            return _Meaning("time-limit", f"It reached its time limit{limit}.", f"{retry} with more time.")
         case Cause.EVICTED:
             what = "It was evicted, and the scheduler did not put it back in the queue."
-            return _Meaning("preempted", what, "Resume it in a pool that does not preempt.")
+            return _Meaning("preempted", what, f"{retry} in a pool that does not preempt.")
         case _:
             return None

@@ -17,18 +17,16 @@ def go_on(submission: Submission, cause: Cause, said: str) -> None:
     job = submission.job
     happened = causes.happened(job, cause, said)
     submission.save()
-    if (idle := _idle_starts(job)) >= settings.MAX_IDLE_STARTS:
-        job.findings = causes.findings(job, cause, said)
+    if job.is_trial:
+        give_up(submission, cause, said, f"{happened} A trial is not submitted again by itself: run it once more.")
+    elif (idle := _idle_starts(job)) >= settings.MAX_IDLE_STARTS:
         verdict = protection.of(job)
         remedy = "a protected script" if verdict and verdict.is_unprotected else "a shorter checkpoint interval"
         reason = (
             f"It was started {idle} times in a row without progress: none saved a checkpoint. The last time: "
             f"{happened} Resume it with {remedy}, more time or another pool."
         )
-        submissions.withdraw(job)
-        starts.close_all(submission)
-        job.submissions.filter(settled=None).update(settled=timezone.now())
-        endings.end(job, State.FAILED, reason)
+        give_up(submission, cause, said, reason)
     else:
         following = submissions.add(job, submission.request, automatic=True)
         if idle > 1:
@@ -36,6 +34,19 @@ def go_on(submission: Submission, cause: Cause, said: str) -> None:
             following.save()
         job.findings = []
         move(job, State.SUBMITTING, f"{happened} The portal is submitting it again.")
+        submission.refresh_from_db()
+        submission.job = job
+
+
+def give_up(submission: Submission, cause: Cause, said: str, reason: str) -> None:
+    """Take the job from its scheduler, and fail it. Call with the job locked."""
+    job = submission.job
+    submission.save()
+    job.findings = causes.findings(job, cause, said)
+    submissions.withdraw(job, at_once=job.is_trial)  # a trial has nothing to save
+    starts.close_all(submission)
+    job.submissions.filter(settled=None).update(settled=timezone.now())
+    endings.end(job, State.FAILED, reason)
     submission.refresh_from_db()
     submission.job = job
 

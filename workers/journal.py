@@ -10,7 +10,7 @@ from jobs import protection, series, units
 from jobs.models import Artifact, Event, Job, Submission
 from jobs.states import State
 from jobs.transitions import move, record
-from workers import discovery, records, starts
+from workers import discovery, records, starts, trials
 from workers.records import Fields, count, number, text
 
 MAX_NOTICES = 200
@@ -66,6 +66,8 @@ class _Reader:
                 record(self.job, Event.Kind.NOTICE, text(fields.get("text"), 2000), self.time)
             case "interrupted":
                 starts.interrupt(self.submission, self.start, self.time, timed_out=fields.get("cause") == "time")
+            case "trial" if self.is_newest:
+                trials.take_in(self.job, fields, self.time)
             case "pruned":
                 discovery.note_pruned(self.job, text(fields.get("name"), 40))
             case "damaged":

@@ -13,11 +13,12 @@ from jobs import endings, logs
 from jobs.models import Artifact, Job, Start, Submission
 from jobs.secrets.sending import masked
 from jobs.states import State
-from workers import causes, continuing, records, starts
+from workers import causes, continuing, records, starts, trials
 from workers.link import Link
 from workers.pacing import older_than
 
 KILLED = 128 + signal.SIGKILL
+TAIL_BYTES = 8192
 _EXCEPTION = re.compile(r"^[\w.]{0,200}(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
 
 
@@ -36,6 +37,15 @@ def by_result(submission: Submission, start: Start, data: bytes) -> None:
     if not settle(submission):
         return
     job.exit_code = result.exit_code
+    if job.is_trial:
+        _end_trial(submission, result)
+    else:
+        _end_job(submission, start, result)
+    _keep_tidy_due(submission)
+
+
+def _end_job(submission: Submission, start: Start, result: records.Result) -> None:
+    job = submission.job
     if result.outputs:
         _expect(start, Artifact.Kind.OUTPUTS, f"outputs-{start.number}.tar.gz", "outputs.tar.gz", result.outputs)
     if result.model and result.is_success:
@@ -47,6 +57,17 @@ def by_result(submission: Submission, start: Start, data: bytes) -> None:
         endings.end(job, State.FAILED, result.error or _describe_exit(job, result.exit_code))
     else:
         endings.end(job, State.FAILED, f"The script finished, but the job left no {endings.MODEL}.")
+
+
+def _end_trial(submission: Submission, result: records.Result) -> None:
+    """It has no model. Its report decides whether it has succeeded."""
+    job = submission.job
+    if result.exit_code == KILLED and submission.end_cause == Cause.MEMORY.value:
+        _stop(submission, State.FAILED)
+    elif result.error or result.exit_code != 0:
+        endings.end(job, State.FAILED, result.error or _describe_exit(job, result.exit_code, trials.last_printed(job)))
+    else:
+        endings.end(job, State.SUCCEEDED)
 
 
 def lack_is_certain(link: Link, submission: Submission) -> bool:
@@ -84,11 +105,19 @@ def by_scheduler(submission: Submission, launcher_log: bytes) -> None:
         _stop(submission, State.HELD)
     elif cause is Cause.EXITED and not submission.starts.exists() and (submission.exit_code or 0) < 128:
         reason = f"The environment “{job.environment}” could not be started, so the script did not run. See the log."
+        if job.is_trial:
+            job.trial["unstarted"] = True
         endings.end(job, State.FAILED, reason)
     elif cause is Cause.OTHER or _promised_a_result(submission):
         _stop(submission, State.FAILED)
     else:
         continuing.go_on(submission, cause, submission.end_reason)
+    _keep_tidy_due(submission)
+
+
+def _keep_tidy_due(submission: Submission) -> None:
+    """A job with nothing to fetch finishes at once, and the caller's save must not undo the date set for its folder."""
+    submission.refresh_from_db(fields=["tidy_due"])
 
 
 def settle(submission: Submission) -> bool:
@@ -130,12 +159,12 @@ def _expect(start: Start, kind: Artifact.Kind, name: str, file: str, checksum: r
     )
 
 
-def _describe_exit(job: Job, exit_code: int) -> str:
+def _describe_exit(job: Job, exit_code: int, printed: int = TAIL_BYTES) -> str:
     if exit_code - 128 in set(signal.Signals):
         killed = signal.Signals(exit_code - 128)
         hint = " That often means too little memory." if killed == signal.SIGKILL else ""
         return f"The script was ended by {killed.name} (exit code {exit_code}).{hint}"
-    tail = logs.view(job, max(0, job.log_size - 8192))
+    tail = logs.view(job, max(0, job.log_size - min(printed, TAIL_BYTES)))
     text = (tail.lines + tail.pending).strip()
     exited = f"The script exited with code {exit_code}"
     if raised := _EXCEPTION.findall(text):

@@ -29,7 +29,7 @@ def render(submission: Submission, access: str) -> bytes:
         "most_idle_starts": settings.MAX_IDLE_STARTS,
         "origin": _origin(job),
         "datasets": datasets.for_spec(submission),
-        "trial": trials.for_spec(job),
+        **trials.for_spec(job),
     }
     return json.dumps(fields, indent=1).encode()
 

@@ -81,6 +81,9 @@ def _apply(job: Job, submission: Submission, status: Status) -> None:
             return
         elif _is_passing_hold(status):
             continuing.go_on(submission, status.cause or Cause.FAULT, records.text(status.reason, 2000))
+        elif job.is_trial and status.phase is Phase.HELD:  # it cannot be resumed, so it would wait for ever
+            said = records.text(status.reason, 2000)
+            continuing.give_up(submission, status.cause or Cause.OTHER, said, _reason(job, status))
         elif status.phase in _STATES:
             _mirror(job, submission, status)
 

@@ -17,6 +17,7 @@ from .outbox import Outbox, Sequel
 from .spec import Spec
 from .stop import Interrupted, Stop
 from .supervisor import Supervisor
+from .trial.conductor import Trial
 
 CHIRP_IS_OFF = (
     "This pool has HTCondor's chirp off. The script is restarted from each checkpoint, which is when HTCondor saves "
@@ -59,7 +60,7 @@ def _run(spec_path: Path, stop: Stop) -> int:
 
 def _start(spec: Spec, here: Path, folder: JobFolder, earlier: int, stop: Stop) -> int:
     number = stop.during(lambda: _claim(spec, folder, earlier))
-    return Supervisor(spec, here, folder, number, stop).run([]) if number else SUCCEEDED
+    return (Trial if spec.trial else Supervisor)(spec, here, folder, number, stop).run([]) if number else SUCCEEDED
 
 
 def _start_without_chirp(spec: Spec, here: Path, sequel: Sequel | None, stop: Stop) -> int:
@@ -74,7 +75,7 @@ def _start_without_chirp(spec: Spec, here: Path, sequel: Sequel | None, stop: St
         number = stop.during(lambda: _claim(spec, folder, max([counted, *seen])))
     if number is None:
         return SUCCEEDED
-    supervisor = Supervisor(spec, here, folder, number, stop, continued=sequel is not None)
+    supervisor = (Trial if spec.trial else Supervisor)(spec, here, folder, number, stop, continued=sequel is not None)
     status = supervisor.run([] if sequel else [CHIRP_IS_OFF])
     if status != CHECKPOINTED:
         folder.close()

@@ -193,7 +193,10 @@ def resume(request: HttpRequest, job_id: int) -> Status[Json]:
     changes = _job_fields(request)
     if "start_from" in changes:
         raise Refusal.of_fields({"start_from": ["A job resumes from its own checkpoint. This is for a new job."]})
-    _draft(request, prefill.like(job, changes)).resume(job.pk)
+    draft = _draft(request, prefill.like(job, changes))
+    if draft.trial:
+        raise Refusal.of_fields({"trial": ["A job cannot be resumed as a trial run. Send this to rerun."]})
+    draft.resume(job.pk)
     return Status(202, show(request, job_id))
 
 
@@ -211,4 +214,7 @@ def interrupt(request: HttpRequest, job_id: int) -> Status[Json]:
 def rerun(request: HttpRequest, job_id: int) -> Status[Json]:
     job = _job(request, job_id)
     data = prefill.like(job, changes=_job_fields(request))
-    return Status(201, shapes.job(_draft(request, data).submit()))
+    made = _draft(request, data).submit()
+    if job.is_trial and not made.is_trial:
+        actions.note_real_job(job.pk, made)
+    return Status(201, shapes.job(made))

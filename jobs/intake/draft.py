@@ -22,7 +22,7 @@ from jobs.intake.placement import Placement, Resources
 from jobs.intake.wishes import Wishes
 from jobs.models import Blob, Event, Input, Job, OriginFile
 from jobs.secrets import sending as secrets
-from jobs.states import State
+from jobs.states import IllegalMove, State
 from jobs.transitions import locked, move, record
 
 # What the timeline mentions when a resume changes it.
@@ -137,6 +137,8 @@ class Draft:
 
     def resume(self, job_id: int) -> Job:
         """The job keeps its seed, its origin and its history, and takes everything else from here."""
+        if self.trial:
+            raise IllegalMove("A job cannot be resumed as a trial run. Make the trial as a new job.")
         stored = self._store()
         fields = self._fields(stored)
         with locked(job_id) as job:

@@ -7,7 +7,7 @@ from django.db.models import Q, Sum
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
-from jobs import checkpoints, protection, series
+from jobs import actions, checkpoints, protection, series, trials
 from jobs.intake import variables, wishes
 from jobs.models import Artifact, Job
 from jobs.views import timeline
@@ -57,6 +57,8 @@ def render(job: Job, everything: bool) -> Sections:
         "frameworks": [package for package in packages if package[0].lower() in FRAMEWORKS],
         "job": job,
         "verdict": protection.of(job),
+        "trial": trials.report(job),
+        "real_job": actions.real_job(job),
         "submission": last,
         "earlier": [row for row in reversed(earlier) if row.scheduler_id],
         "kept_folders": [row for row in (*earlier, last) if row.kept_because],

@@ -50,9 +50,18 @@ document.addEventListener("click", async ({ target }) => {
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
-  else if ("once" in event.target.dataset && event.submitter) event.submitter.disabled = true;
+  else if (event.submitter && [event.target, event.submitter].some((each) => "once" in each.dataset)) lock(event);
 });
+
+// A disabled button sends no value, so a hidden field takes its place.
+function lock({ target: form, submitter: { name, value } }) {
+  if (name) form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value, className: "pressed" }));
+  for (const control of form.elements) {
+    if (control.type === "submit") control.disabled = true;
+  }
+}
 // A page that comes back from the browser's history is as it was left.
 addEventListener("pageshow", () => {
-  for (const button of document.querySelectorAll("[data-once] button")) button.disabled = false;
+  for (const button of document.querySelectorAll("[data-once] button, button[form]")) button.disabled = false;
+  for (const field of document.querySelectorAll("input.pressed")) field.remove();
 });
