@@ -1,4 +1,4 @@
-"""The work on job folders that can wait: markers, and folders that may go or are to go."""
+"""The work on job folders that can wait: markers, and folders and copies of datasets that may go or are to go."""
 
 import contextlib
 import logging
@@ -11,7 +11,7 @@ from django.utils import timezone
 from gpuportal.schedulers.errors import NoRoom, Refused
 from gpuportal.schedulers.values import Handle, Request
 from jobs.models import FolderRemoval
-from workers import markers, secrets, tidying
+from workers import datasets, markers, secrets, tidying
 from workers.link import Link
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ BATCH = 20
 
 
 def anything_due(link: Link) -> bool:
-    return any(due(link).exists() for due in (secrets.spent, markers.outdated, tidying.due, _removals))
+    return any(due(link).exists() for due in (secrets.spent, markers.outdated, tidying.due, _removals, datasets.removals))
 
 
 def do_due(link: Link) -> None:
@@ -31,6 +31,8 @@ def do_due(link: Link) -> None:
         tidying.tidy(link, submission)
     for removal in _removals(link)[:BATCH]:
         _remove(link, removal)
+    for copy in datasets.removals(link)[:BATCH]:
+        datasets.remove(link, copy)
 
 
 def _removals(link: Link) -> QuerySet[FolderRemoval]:

@@ -8,6 +8,7 @@ from django.db import close_old_connections
 
 from clusters import leases
 from jobs import hints
+from jobs.datasets import checking
 from jobs.models import Artifact
 from workers.loop import AccountLoop
 from workers.pacing import Every
@@ -63,5 +64,7 @@ class Manager:
         if self._rescan.due(settings.RETRY_SECONDS):
             for artifact_id in Artifact.objects.filter(stage=Artifact.Stage.FETCHED).values_list("pk", flat=True):
                 hints.send("workers.verify", artifact_id)
+            for dataset_id in checking.due().values_list("pk", flat=True):
+                hints.send("workers.check_dataset", dataset_id)
         if self._sweep.due(settings.SWEEP_SECONDS):
             hints.send("workers.sweep")

@@ -3,6 +3,7 @@
 from celery import bootsteps
 
 from jobs import blobs
+from jobs.datasets import checking, keeping
 from workers import verification
 from workers.app import app
 from workers.manager import Manager
@@ -34,6 +35,12 @@ def verify(artifact_id: int) -> None:
     verification.verify(artifact_id)
 
 
+@app.task(name="workers.check_dataset")
+def check_dataset(dataset_id: int) -> None:
+    checking.check(dataset_id)
+
+
 @app.task(name="workers.sweep")
 def sweep() -> None:
     blobs.sweep()
+    keeping.sweep()

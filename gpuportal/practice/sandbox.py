@@ -39,11 +39,11 @@ def files(plan: Plan) -> dict[str, str]:
     return {
         # Apptainer looks root up.
         "passwd": f"{USER}:x:{_ID}:{_ID}::{plan.home}:/bin/bash\nroot:x:0:0::/:/bin/false\n",
-        # HTCondor's plugin for addresses crashes if it cannot look this up.
-        "services": "http 80/tcp\n",
-        "group": f"{USER}:x:{_ID}:\n",
+        "group": f"{USER}:x:{_ID}:\nroot:x:0:\n",
         # Slurm listens on the address of the hostname.
         "hosts": f"{LOOPBACK} localhost {HOSTNAME}\n",
+        # HTCondor's plugin for addresses crashes if it cannot look this up.
+        "services": "http 80/tcp\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     }
 

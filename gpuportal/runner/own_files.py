@@ -102,7 +102,7 @@ def restore(checkpoint: Path, workspace: Workspace, is_foreign: bool = False) ->
             path = names.inside(workspace.folder, name)
             if path is None:
                 continue
-            replaces_upload = workspace.is_upload(name) and not (kind == FOLDER and path.is_dir())
+            replaces_upload = workspace.is_upload(name) and not (kind == FOLDER and _is_folder(path))
             if replaces_upload and (is_foreign or workspace.upload(name) != change["upload"]):
                 kept.append(name)
                 continue
@@ -153,7 +153,7 @@ def _target(folder: Path, name: str) -> str:
 
 def _make_way(path: Path, kind: str) -> bool:
     """Remove what a change replaces, and return whether there is more to do."""
-    is_folder = path.is_dir() and not path.is_symlink()
+    is_folder = _is_folder(path)
     if kind == MODE:
         return path.is_file()
     if is_folder and kind != FOLDER:
@@ -165,6 +165,10 @@ def _make_way(path: Path, kind: str) -> bool:
     if kind != REMOVED:
         path.parent.mkdir(parents=True, exist_ok=True)
     return kind != REMOVED
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _pack(folder: Path, files: list[str], target: Path) -> None:

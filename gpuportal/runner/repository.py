@@ -6,8 +6,9 @@ import hashlib
 import os
 import tarfile
 from pathlib import Path
+from typing import Sequence
 
-from . import names, workdir
+from . import datasets, names, workdir
 from .folder import remove_tree
 from .spec import Spec
 from .workspace import FOLDER, Workspace
@@ -17,14 +18,15 @@ MTIME = 1_000_000_001  # of every file, so that the portal knows the untouched o
 
 
 def workspace(spec: Spec, here: Path, folder: Path) -> Workspace:
-    return _Checkout(here / FILE, here / "inputs", folder) if spec.commit else Workspace(here / "inputs", folder)
+    uploads, linked = here / "inputs", datasets.read(spec.datasets, here)
+    return _Checkout(here / FILE, uploads, folder, linked) if spec.commit else Workspace(uploads, folder, linked)
 
 
 class _Checkout(Workspace):
-    """The commit's files count as uploads, and real uploads replace them."""
+    """The commit's files count as uploads, and real uploads and datasets replace them."""
 
-    def __init__(self, archive: Path, uploads: Path, folder: Path) -> None:
-        super().__init__(uploads, folder)
+    def __init__(self, archive: Path, uploads: Path, folder: Path, linked: Sequence[datasets.Dataset]) -> None:
+        super().__init__(uploads, folder, linked)
         self._archive = archive
         self._tracked: dict[str, str] = {}  # by name, what `upload` answers
 

@@ -17,7 +17,7 @@ from gpuportal.schedulers.transport import SECONDS, SMALL_TRANSFER_BYTES, Transp
 FILES_PER_CALL = 50
 _SLOWEST_HASH_BYTES_PER_SECOND = 5_000_000
 # A call that is silent for a minute is given up, and hashing can take longer.
-_HEARTBEAT = "(while sleep 10 >/dev/null; do echo; done) 2>/dev/null & trap 'kill $!' EXIT"
+HEARTBEAT = "(while sleep 10 >/dev/null; do echo; done) 2>/dev/null & trap 'kill $!' EXIT"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def measure(transport: Transport, folder: str, sizes: Mapping[str, int]) -> dict
             f'({paths.locate(folder, path)}\nsum=$(sha256sum < "$file") && echo {index} $size $sum)'
             for index, path in enumerate(batch)
         ]
-        script = "\n".join([_HEARTBEAT if extra > SECONDS / 2 else "", *parts, "exit 0"])
+        script = "\n".join([HEARTBEAT if extra > SECONDS / 2 else "", *parts, "exit 0"])
         said = transport.run(script, seconds=SECONDS + extra).text
         for index, size, sha256 in re.findall(r"^(\d{1,3}) (\d{1,18}) ([0-9a-f]{64}) ", said, re.MULTILINE):
             found[batch[int(index)]] = int(size), sha256
@@ -80,7 +80,7 @@ def _send_large(transport: Transport, folder: str, item: Cargo) -> None:
         transport.run(f"{enter}rm -f {part}")
         # If all of it was sent just now, the copy here is at fault, and would be again.
         raise (Unreachable if said != "0" else Refused)(_mismatch(item))
-    target, parent = paths.quoted(item.path), paths.quoted(posixpath.dirname(item.path))
+    target, parent = paths.quoted(item.path), paths.quoted(posixpath.dirname(item.path)) if "/" in item.path else "."
     _check(transport.run(f"{enter}mkdir -p {parent} && mv -fT {part} {target}"), item)
 
 

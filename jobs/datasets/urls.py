@@ -1,4 +1,12 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from jobs.datasets import views
 
 app_name = "datasets"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("datasets", views.page, name="list"),
+    path("datasets/table", views.table, name="table"),
+    path("datasets/delete", views.delete, name="delete"),
+    path("datasets/uploads", views.begin, name="uploads"),
+    path("datasets/uploads/<str:name>", views.content, name="content"),
+]

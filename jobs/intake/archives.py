@@ -1,4 +1,4 @@
-"""Unpack a project's zip or tar, within limits on what it holds and on the work of reading it."""
+"""Unpack a zip or a tar, within limits on what it holds and on the work of reading it."""
 
 import bz2
 import gzip
@@ -19,10 +19,13 @@ from django.core.exceptions import ValidationError
 
 from jobs import units
 from jobs.intake.spool import Spool
-from jobs.intake.trees import LONGEST_PATH, Tree, Unpacked, opened
+from jobs.intake.trees import LONGEST_PATH, PROJECT, Purpose, Tree, Unpacked, opened
 from jobs.intake.uploads import Upload
 
 MOST_CPU_SECONDS = 120
+# Where the limits are a dataset's, these two give more time and a larger index.
+_BYTES_PER_CPU_SECOND = 5 << 20
+_ZIP_INDEX_BYTES_PER_FILE = 400
 
 _CHUNK = 1 << 20
 # The libraries read each of these into memory whole.
@@ -58,27 +61,30 @@ def is_archive(upload: Upload) -> bool:
     return _kind(upload) is not None
 
 
-def unpack(upload: Upload, most_bytes: int, most_files: int) -> Unpacked:
+def unpack(upload: Upload, most_bytes: int, most_files: int, purpose: Purpose = PROJECT) -> Unpacked:
     kind = _kind(upload)
-    tree = Tree(f"“{upload.name}”", most_bytes, most_files)
+    tree = Tree(f"“{upload.name}”", most_bytes, most_files, purpose)
+    seconds = MOST_CPU_SECONDS if purpose is PROJECT else max(MOST_CPU_SECONDS, most_bytes / _BYTES_PER_CPU_SECOND)
     if not upload.size:
-        raise ValidationError(f"{tree.label} is empty. Pack the project again.")
+        raise ValidationError(f"{tree.label} is empty. Pack the {tree.noun} again.")
     if kind != "zip" and kind not in _TAR_STREAMS:
         what = f"a {kind} archive, which the portal cannot unpack" if kind else "not an archive"
-        raise ValidationError(f"{tree.label} is {what}. Pack the project as one .zip or .tar.gz.")
+        raise ValidationError(f"{tree.label} is {what}. Pack the {tree.noun} as one .zip or .tar.gz.")
     with opened(upload) as content:
         try:
             if kind == "zip":
-                _read_zip(_Metered(content, tree, _LARGEST_ZIP_INDEX), tree)
+                index = max(_LARGEST_ZIP_INDEX, _ZIP_INDEX_BYTES_PER_FILE * most_files)
+                _read_zip(_Metered(content, tree, index, seconds), tree)
             else:
                 # Clutter is not kept, but a tar has to be read through it.
                 most = 2 * most_bytes + upload.size + 4096 * most_files + (16 << 20)
-                _read_tar(_TarStream(_TAR_STREAMS[kind](content), tree, most), tree)
+                _read_tar(_TarStream(_TAR_STREAMS[kind](content), tree, most, seconds), tree)
         except _DAMAGE as error:
             if isinstance(error, OSError) and error.errno:  # our disk's fault: a decompressor's error has no number
                 raise
             raise ValidationError(
-                f"{tree.label} is truncated or corrupt. Pack the project again, and upload it once that has finished."
+                f"{tree.label} is truncated or corrupt. Pack the {tree.noun} again, "
+                "and upload it once that has finished."
             ) from error
     return tree.finish()
 
@@ -103,11 +109,12 @@ def _starts_a_tar(head: bytes) -> bool:
 class _Metered:
     """What a library reads through, so that no archive makes it read without end."""
 
-    def __init__(self, content: IO[bytes], tree: Tree, allowance: int) -> None:
+    def __init__(self, content: IO[bytes], tree: Tree, allowance: int, seconds: float) -> None:
         self.allowance = allowance
         self._content = content
         self._tree = tree
-        self._deadline = time.thread_time() + MOST_CPU_SECONDS
+        self._seconds = seconds
+        self._deadline = time.thread_time() + seconds
 
     def seekable(self) -> bool:
         return True
@@ -123,7 +130,7 @@ class _Metered:
 
     def read(self, size: int = -1) -> bytes:
         if time.thread_time() > self._deadline:
-            raise self._tree.too_large(f"takes more than {units.duration(MOST_CPU_SECONDS)} to unpack")
+            raise self._tree.too_large(f"takes more than {units.duration(self._seconds)} to unpack")
         data = self._content.read(min(size, self.allowance + 1) if size >= 0 else self.allowance + 1)
         self.allowance -= len(data)
         if self.allowance < 0:
@@ -134,8 +141,8 @@ class _Metered:
 class _TarStream(_Metered):
     """Goes only forward, and by reading, so that what is skipped counts."""
 
-    def __init__(self, content: IO[bytes], tree: Tree, most: int) -> None:
-        super().__init__(content, tree, sys.maxsize)
+    def __init__(self, content: IO[bytes], tree: Tree, most: int, seconds: float) -> None:
+        super().__init__(content, tree, sys.maxsize, seconds)
         self.last_read = b""
         self._most = most
 
@@ -164,7 +171,8 @@ def _read_tar(stream: _TarStream, tree: Tree) -> None:
         if stream.tell() > tarfile.BLOCKSIZE or b"ustar" in stream.last_read:
             raise
         raise ValidationError(
-            f"{tree.label} holds no tar: it is one compressed file, or corrupt. Pack the project as a .zip or .tar.gz."
+            f"{tree.label} holds no tar: it is one compressed file, or corrupt. "
+            f"Pack the {tree.noun} as a .zip or .tar.gz."
         ) from None
     while member := archive.next():
         archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header in memory
@@ -210,7 +218,7 @@ def _read_zip(stream: _Metered, tree: Tree) -> None:
             if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFLNK):
                 raise _special(tree, path)
             if member.flag_bits & 1:
-                raise tree.fault(path, "is encrypted. Pack the project without a password")
+                raise tree.fault(path, f"is encrypted. Pack the {tree.noun} without a password")
             # zipfile puts no bound on the memory that bzip2 and LZMA members take, and reads no others.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise tree.fault(path, "is compressed by a method other than Deflate. Use that, or make a .tar.gz")

@@ -60,7 +60,7 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
             "name": "" if job.name == default_name(job.project_name, job.entry, repository) else job.name,
             "entry": _entry(job),
             "variables": variables.write(job.variables),
-            "datasets": [dataset["name"] for dataset in job.datasets],
+            "datasets": [f"{dataset['name']}={dataset['place']}" for dataset in job.datasets],
             **job.site_options,
             "arguments": shlex.join(job.arguments),
             "cluster": job.cluster.name,

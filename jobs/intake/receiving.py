@@ -77,5 +77,5 @@ def too_many_files() -> str:
 def too_large(name: str) -> str:
     return (
         f"“{name}” is too large: a job's files may have {units.size(settings.MAX_UPLOAD_BYTES)} in all. "
-        "Put large data on the cluster, and pass its path as an argument."
+        "Add large data under Datasets."
     )

@@ -1,4 +1,4 @@
-"""Turn the members of an archive into a project's files. No member's name ever reaches the disk."""
+"""Turn the members of an archive into a project's or a dataset's files. No member's name ever reaches the disk."""
 
 import hashlib
 import re
@@ -33,11 +33,26 @@ class Unpacked:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class Purpose:
+    """What an archive is meant to hold, in the words of its refusals."""
+
+    noun: str
+    content: str
+    if_too_large: str
+
+
+PROJECT = Purpose("project", "code", "Leave out data, environments and “.git”.")
+DATASET = Purpose("dataset", "data", "Copy it to the cluster, and name its path.")
+
+
 class Tree:
     """Pass each member's name to `admit`, add it under the path that returns, and `finish`."""
 
-    def __init__(self, label: str, most_bytes: int, most_files: int) -> None:
+    def __init__(self, label: str, most_bytes: int, most_files: int, purpose: Purpose = PROJECT) -> None:
         self.label = label
+        self.noun = purpose.noun
+        self._purpose = purpose
         self.guessed_names: list[str] = []
         self._most_bytes = most_bytes
         self._most_files = most_files
@@ -54,7 +69,9 @@ class Tree:
         self._count_member()
         parts = _parts(name)
         if _ABSOLUTE.match(name) or ".." in parts:
-            raise self.fault(name, "would land outside the project's folder. Pack the project from inside its folder")
+            raise self.fault(
+                name, f"would land outside the {self.noun}'s folder. Pack the {self.noun} from inside its folder"
+            )
         for part in parts:
             if part.startswith("._") or part.lower() in _CLUTTER:
                 self._clutter.add("._*" if part.startswith("._") else part.strip())
@@ -74,7 +91,7 @@ class Tree:
         if path in self._links or (first is not upload and _digest(first) != _digest(upload)):
             raise self._twice(path)
         if len(self._files) > self._most_files:
-            raise self.too_large(f"has more than the {self._most_files:,} files that a project may have")
+            raise self.too_large(f"has more than the {self._most_files:,} files that a {self.noun} may have")
 
     def add_link(self, path: str, target: str, hard: bool = False) -> None:
         if _ABSOLUTE.match(target) or len(target) > LONGEST_PATH:
@@ -90,7 +107,7 @@ class Tree:
     def count_bytes(self, count: int) -> None:
         self._bytes += count
         if self._bytes > self._most_bytes:
-            raise self.too_large(f"unpacks to more than the {units.size(self._most_bytes)} that a project may have")
+            raise self.too_large(f"unpacks to more than the {units.size(self._most_bytes)} that a {self.noun} may have")
 
     def finish(self) -> Unpacked:
         top = self._top()
@@ -101,12 +118,14 @@ class Tree:
             self.add_file(replace(self._files[source], name=path))
         if not self._files:
             only = f" apart from {_listed(self._clutter)}" if self._clutter else ""
-            raise ValidationError(f"{self.label} is empty: it has no files{only}. Choose the one with your code.")
+            raise ValidationError(
+                f"{self.label} is empty: it has no files{only}. Choose the one with your {self._purpose.content}."
+            )
 
         empty = [path for path, inside in self._folders.items() if path and not inside]
         remarks = {
             "Empty folders are left out, so the script must make any that it needs: {}.": empty,
-            "Links to nothing in the project are left out: {}.": self._dangling,
+            f"Links to nothing in the {self.noun} are left out: {{}}.": self._dangling,
             "Links became copies: {}.": links.keys() - self._dangling,
             "The archive does not say how its names are encoded. Check that these are right: {}.": self.guessed_names,
         }
@@ -120,7 +139,7 @@ class Tree:
         return ValidationError(f"{self.label} cannot be used: {_quoted(name)} {problem}.")
 
     def too_large(self, problem: str) -> ValidationError:
-        return ValidationError(f"{self.label} {problem}. Leave out data, environments and “.git”.", TOO_LARGE)
+        return ValidationError(f"{self.label} {problem}. {self._purpose.if_too_large}", TOO_LARGE)
 
     def _count_member(self) -> None:
         self._members += 1
@@ -140,7 +159,7 @@ class Tree:
 
     def _claim(self, path: str) -> None:
         if not path:
-            raise ValidationError(f"{self.label} has a file with no name. Pack the project again.")
+            raise ValidationError(f"{self.label} has a file with no name. Pack the {self.noun} again.")
         if path in self._folders:
             raise self._file_and_folder(path)
         self._enter(path)
@@ -205,7 +224,9 @@ class Tree:
         return path
 
     def _escapes(self, path: str, target: str) -> ValidationError:
-        return self.fault(path, f"is a link to {_quoted(target)}, outside the project. Remove it, or put a copy there")
+        return self.fault(
+            path, f"is a link to {_quoted(target)}, outside the {self.noun}. Remove it, or put a copy there"
+        )
 
     def _loops(self, path: str) -> ValidationError:
         return self.fault(path, "is a link that leads back to itself. Remove it")

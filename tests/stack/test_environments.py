@@ -204,7 +204,9 @@ libc=$(dirname $(ldd /bin/sh | grep -o '/.*/libc.so.6'))
 cp -L --parents $(ldd /bin/sh | grep -o '/[^ ]*ld-linux[^ ]*') $libc/lib{c,m}.so.6 $libc/libdl.so.2 \\
     $libc/libpthread.so.0 $libc/lib{rt,util}.so.1 root
 # The sandbox has no FUSE, so an image is unpacked in place of being mounted.
-printf '#!/bin/sh\\nAPPTAINER_UNSQUASH=1 PATH=%s/bin:/usr/bin:/bin exec apptainer "$@"\\n' $tools > bin/apptainer
+# Debian's HTCondor lacks the image with which it tests Apptainer, and has only the same as a folder.
+printf '#!/bin/bash\\nAPPTAINER_UNSQUASH=1 PATH=%s/bin:/usr/bin:/bin exec apptainer %s\\n' \\
+    $tools '"${@/exit_37.sif/singularity_test_sandbox}"' > bin/apptainer
 chmod +x bin/apptainer
 bin/apptainer build image.sif root
 mkdir modules && echo 'prepend_path("PATH", "'$PWD/bin'")' > modules/apptainer.lua
@@ -232,7 +234,7 @@ def test_a_job_resumes_in_a_container_on_both_schedulers(own_portal: Portal):
     prepare(api, SLURM, packages="dependencies: [apptainer=1.4.5, lmod]", name="apptainer")
     prepare(api, SLURM, packages="dependencies: [python=3.9, bash, coreutils]", name="inside")
     portal.login(IMAGE)
-    wait_until(lambda: "true" in portal.login("condor_status -af HasSingularity"), 120, "HTCondor to offer containers")
+    wait_until(lambda: "true" in portal.login("condor_status -af HasSIF"), 120, "HTCondor to offer containers")
     assert "neither apptainer" in prepare(api, SLURM, "failed", kind="container", source="image.sif")["problem"]
     for cluster, modules in ((SLURM, "apptainer"), (HTCONDOR, "")):
         image = prepare(api, cluster, kind="container", source="image.sif", modules=modules)

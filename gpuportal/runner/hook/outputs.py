@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from .. import checkpoints, workdir
 from ..exchange import Plan
+from ..names import inside
 from . import packing
 from .report import Reporter
 from .writers import Writers
@@ -119,10 +120,10 @@ class Outputs:
         if crowded:
             written = workdir.changed(workdir.files(self.folder), self._workspace.inputs)
             spared |= set(written) - self._writers.names() - self._workspace.restored
-        for name in set(record["removed"]) - spared:
+        for name in filter(self._is_own, set(record["removed"]) - spared):
             with contextlib.suppress(FileNotFoundError):
                 (self.folder / name).unlink()
-        for name in record["folders"]:
+        for name in filter(self._is_own, record["folders"]):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         if record["left_out"]:
             self._workspace.reporter.notice(
@@ -134,9 +135,14 @@ class Outputs:
         fresh = set(record["fresh"]) - spared
         with tarfile.open(checkpoint / ARCHIVE) as archive:
             for member in archive:
-                content = archive.extractfile(member)
+                content = archive.extractfile(member) if self._is_own(member.name) else None
                 if content and (member.name in fresh or not os.path.lexists(self.folder / member.name)):
                     self._write(member, content)
+
+    def _is_own(self, name: str) -> bool:
+        """Not where a link is now, such as to a dataset that the job was given when it was resumed."""
+        path = inside(self.folder, name)
+        return path is not None and not path.is_symlink()
 
     def _write(self, member: tarfile.TarInfo, content: IO[bytes]) -> None:
         path = self.folder / member.name

@@ -20,7 +20,7 @@ function header(name, size, type) {
 const padding = (size) => new Uint8Array((BLOCK - (size % BLOCK)) % BLOCK);
 
 // The name goes in an extended header, where it may be long. That record begins with its own length.
-function member(file) {
+export function member(file) {
   const rest = encoder.encode(` path=${file.webkitRelativePath}\n`);
   let size = rest.length;
   while (size !== rest.length + String(size).length) size++;
