@@ -19,7 +19,9 @@ BATCH = 20
 
 
 def anything_due(link: Link) -> bool:
-    return any(due(link).exists() for due in (secrets.spent, markers.outdated, tidying.due, _removals, datasets.removals))
+    return any(
+        due(link).exists() for due in (secrets.spent, markers.outdated, tidying.due, _removals, datasets.removals)
+    )
 
 
 def do_due(link: Link) -> None:

@@ -79,7 +79,10 @@ class _Reader:
 
     def _start(self, fields: Fields) -> None:
         start, job, gpus = self.start, self.job, fields.get("gpus")
-        start.node = self.submission.node = text(fields.get("node"), 255)
+        nodes = fields.get("nodes")
+        names = [text(name, 255) for name in nodes[: job.nodes]] if isinstance(nodes, list) else []
+        start.node = self.submission.node = _listed(names) or text(fields.get("node"), 255)
+        start.gpus = job.gpus * (len(names) or 1)  # a trial run has one node, whatever the job asks for
         start.python = text(fields.get("python"), 100) or "unknown"
         start.direct = fields.get("direct") is not False
         start.gpu_models = [text(model, 100) for model in gpus[:64]] if isinstance(gpus, list) else []
@@ -187,3 +190,9 @@ class _Reader:
                 self._note_saving(checkpoint)  # unlike files, which any script is given
                 which = units.place(checkpoint.epoch, checkpoint.step)
             record(self.job, Event.Kind.RESUME, f"Resumed from the checkpoint of {which}.", self.time)
+
+
+def _listed(nodes: list[str]) -> str:
+    """As many as fit in a start's row."""
+    whole = ", ".join(nodes)
+    return whole if len(whole) <= 255 else f"{nodes[0][:200]} and {len(nodes) - 1} more"

@@ -9,10 +9,11 @@ import sys
 import traceback
 from pathlib import Path
 
-from . import checkpoints, node, outbox, secrets, starts
+from . import checkpoints, follower, node, outbox, secrets, starts
 from .chirp import ChirpFolder
 from .exits import BROKEN, CHECKPOINTED, INTERRUPTED, OUT_OF_TIME, SUCCEEDED
 from .folder import JobFolder, LocalFolder
+from .meeting import Seat
 from .outbox import Outbox, Sequel
 from .spec import Spec
 from .stop import Interrupted, Stop
@@ -44,6 +45,9 @@ def _run(spec_path: Path, stop: Stop) -> int:
     here = Path.cwd()
     secrets.load(spec, here)
     if spec.access == "shared":
+        seat = Seat.find(here)
+        if seat and seat.index:
+            return follower.follow(spec, LocalFolder(here), seat, stop)
         return _start(spec, here, LocalFolder(here), 0, stop)
     sequel = Sequel.take(here)
     if sequel and sequel.exit_status:

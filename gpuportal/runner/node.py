@@ -18,11 +18,15 @@ def describe() -> dict[str, Any]:
     """The fields of the journal's `start` event."""
     machine = read_ad("_CONDOR_MACHINE_AD")
     return {
-        "node": machine.get("machine") or os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
+        "node": machine.get("machine") or name(),
         "pool": machine.get("poolname") or os.environ.get("SLURM_JOB_PARTITION"),
         "gpus": _assigned_gpus(machine) or _visible_gpus(),
         "python": platform.python_version(),
     }
+
+
+def name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()
 
 
 def read_ad(variable: str) -> dict[str, str]:

@@ -15,7 +15,7 @@ from .exits import INTERRUPTED, OUT_OF_TIME, SUCCEEDED
 T = TypeVar("T")
 
 POLL_SECONDS = 0.05
-SIGNAL, TIME, ROOM, RESULT = "signal", "time", "room", "result"
+SIGNAL, TIME, ROOM, RESULT, NODE = "signal", "time", "room", "result", "node"
 
 
 class Interrupted(Exception):

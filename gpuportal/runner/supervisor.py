@@ -10,11 +10,13 @@ from pathlib import Path
 
 from . import checkpoints, node, repository, workdir
 from .context import Context
+from .crew import Crew
 from .delivery import Delivery
 from .exits import CHECKPOINTED, FAILED
 from .folder import JobFolder
 from .liaison import Liaison
 from .listing import Lister
+from .meeting import Seat
 from .pruning import Pruner
 from .room import OutOfRoom
 from .spec import FORMAT, Spec
@@ -34,7 +36,8 @@ class Supervisor:
         self._workspace = repository.workspace(spec, here, context.working_folder)
         self._pruner = Pruner(context)
         self._uploader = Uploader(context, self._pruner)
-        self._training = Training(context, self._workspace, self._uploader, self._pruner)
+        self._crew = Crew(context, Seat.find(here))
+        self._training = Training(context, self._workspace, self._uploader, self._pruner, self._crew)
         self._lister = Lister(context, self._workspace)
         Liaison(context)
 
@@ -51,20 +54,25 @@ class Supervisor:
                 context.stop.request(ROOM)
             return self._wind_down()
         finally:
+            self._crew.dismiss()
             shutil.rmtree(context.exchange.root, ignore_errors=True)
             with contextlib.suppress(OSError):
                 workdir.discard_inputs(context.working_folder, self._workspace.inputs)
 
     def _run(self, notices: list[str]) -> int:
         context, training = self._context, self._training
+        unmet = self._crew.gather()
         if not context.continued:
             description = context.stop.during(node.describe)
+            if self._crew.members:
+                description["nodes"] = [description["node"], *(member.name for member in self._crew.members)]
+                description["gpus"] += [gpu for member in self._crew.members for gpu in member.gpus]
             context.journal.record("start", format=FORMAT, direct=context.folder.durable, **description)
         for text in notices:
             context.journal.notice(text)
-        idleness = context.stop.during(self._idleness)
-        if idleness:
-            return self._conclude(FAILED, idleness)
+        obstacle = unmet or context.stop.during(self._idleness)
+        if obstacle:
+            return self._conclude(FAILED, obstacle)
         exit_code = training.run()
         relay = training.relay
         error = relay.error

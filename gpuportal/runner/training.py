@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import time
+from typing import Union
 
 from . import archive, child, node
 from .child import Child
 from .context import Context
+from .crew import Crew
 from .exits import CHECKPOINTED, FAILED, KILLED, TERMINATED
 from .hook import alarm
 from .pruning import Pruner
@@ -15,6 +17,7 @@ from .relay import Relay
 from .room import OutOfRoom
 from .rounds import Rounds
 from .shortage import HOOK_PREFIX, Shortage
+from .spread import Spread
 from .stillness import Stillness
 from .stop import POLL_SECONDS, Interrupted
 from .uploads import Uploader
@@ -36,21 +39,24 @@ LOOK_SECONDS, CLOSE_LOOK_SECONDS = 1.0, 0.2
 MOST_IDLE_ROUNDS = 3
 AFTER_FIT_SECONDS = 300.0
 
+Script = Union[Child, Spread]
+
 
 class SaveSandbox(Exception):
     """A checkpoint lies in a folder that is not durable."""
 
 
 class Training:
-    def __init__(self, context: Context, workspace: Workspace, uploader: Uploader, pruner: Pruner) -> None:
+    def __init__(self, context: Context, workspace: Workspace, uploader: Uploader, pruner: Pruner, crew: Crew) -> None:
         self.relay = Relay(context, uploader, 0, [])
         self.ended = 0.0  # when the script did
         self._context = context
         self._workspace = workspace
         self._uploader = uploader
+        self._crew = crew
         self._rounds = Rounds(context, workspace, uploader, pruner)
         self._shortage = Shortage(context)
-        self._child: Child | None = None  # until its end has been dealt with
+        self._child: Script | None = None  # until its end has been dealt with
         self._stillness = Stillness(workspace, context.exchange.private / "clock")
         self._environment: dict[str, str] | None = None
         self._runs = 0
@@ -100,12 +106,13 @@ class Training:
             self.relay.store_standby()
         self._uploader.finish()
 
-    def _launch(self) -> Child:
+    def _launch(self) -> Script:
         context, rounds = self._context, self._rounds
         context.insist(rounds.write_plan)
         environment = self._environment = self._environment or context.insist(
             lambda: child.environment(context.spec, context.working_folder, context.exchange)
         )
+        context.insist(lambda: self._crew.prepare(environment))
         if rounds.origin:
             environment["GPUPORTAL_START_FROM"] = rounds.origin["path"]
         environment["GPUPORTAL_SEED"] = str(rounds.seed)
@@ -113,13 +120,16 @@ class Training:
         if rounds.number:
             self._stillness.begin()
         context.stop.check()
-        self._child = Child(context.spec, context.working_folder, environment, context.log)
+        if self._crew.members:
+            self._child = Spread(context, self._crew, environment)
+        else:
+            self._child = Child(context.spec, context.working_folder, environment, context.log)
         self._runs += 1
         if self._runs == 1 and not context.continued:
             context.journal.record("packages", packages=context.stop.during(node.packages))
         return self._child
 
-    def _follow(self, script: Child) -> int:
+    def _follow(self, script: Script) -> int:
         context, stop = self._context, self._context.stop
         next_look = 0.0
         while True:
@@ -139,7 +149,8 @@ class Training:
         self._shortage.look()
         stop.minds_time = exit_code == CHECKPOINTED  # the margin is also the time in which to store a model
         # A framework takes a while to shut down, and a script that had come to its exit handlers had made up its mind.
-        ended = self.relay.left.get(script.pid, time.monotonic()) if exit_code == 0 else time.monotonic()
+        is_settling = exit_code == 0 and not self._crew.members
+        ended = self.relay.left.get(script.pid, time.monotonic()) if is_settling else time.monotonic()
         stop.wait_until(ended + SETTLE_SECONDS.get(exit_code, USUAL_SETTLE_SECONDS))
         if exit_code == KILLED and script.was_killed_from_outside():
             raise Interrupted
@@ -153,7 +164,7 @@ class Training:
         """After a fit, a script soon ends or exits 85. Restarted, it may have forgotten why its fit stopped."""
         return self.relay.fit_ended is not None and time.monotonic() - self.relay.fit_ended < AFTER_FIT_SECONDS
 
-    def _look(self, script: Child) -> float:
+    def _look(self, script: Script) -> float:
         """Return when to look again: seldom on a node where that is slow."""
         began = time.monotonic()
         self._shortage.look()
@@ -164,11 +175,12 @@ class Training:
         now = time.monotonic()
         return now + max(CLOSE_LOOK_SECONDS if watches_files else LOOK_SECONDS, min(20 * (now - began), 5))
 
-    def _warn(self, script: Child) -> None:
+    def _warn(self, script: Script) -> None:
         """Let a hook that listens reach the end of its batch, and save there."""
         relay, began = self.relay, time.monotonic()
         with contextlib.suppress(OSError):
             self._context.exchange.warned.touch()
+        self._crew.order("warn")
         relay.pump()
         grace = min(SAVING_GRACE_SECONDS, self._context.stop.seconds_left / 2)
         patience = {
@@ -183,7 +195,7 @@ class Training:
             time.sleep(POLL_SECONDS)
             relay.pump()
 
-    def _end(self, script: Child, grace: float) -> bool:
+    def _end(self, script: Script, grace: float) -> bool:
         """Return False if it had to be killed while it may have been saving."""
         began = time.monotonic()
         if not script.is_over():
@@ -204,14 +216,15 @@ class Training:
         self.relay.pump()
         return has_finished
 
-    def _keep_own_files(self, script: Child) -> None:
+    def _keep_own_files(self, script: Script) -> None:
         context, relay = self._context, self.relay
         try:
             if not script.has_saved() or self._has_cut_fit_short():
                 # A fit checkpoint resumes the round from the files that it began with.
                 if not self._rounds.number or relay.has_fit_checkpoint or not self._stillness.has_written():
                     return
-                if not (self._stillness.was_still() and self._stillness.has_saved_again()):
+                # Which files are open on other nodes cannot be seen from here.
+                if self._crew.members or not (self._stillness.was_still() and self._stillness.has_saved_again()):
                     context.journal.notice(
                         "The script may not have saved all of its files when it was stopped, so it resumes from its "
                         "last exit 85."
@@ -254,7 +267,7 @@ class Training:
             raise SaveSandbox
         return True
 
-    def _was_spoiled(self, script: Child, exit_code: int) -> bool:
+    def _was_spoiled(self, script: Script, exit_code: int) -> bool:
         relay = self.relay
         has_failed = exit_code not in (0, CHECKPOINTED) or (exit_code == 0 and bool(relay.unrestored))
         lacks_model = (

@@ -42,9 +42,9 @@ class Code:
         return scripts.is_shell(self.files[0].name, self.files[0].read())
 
     def forecast(self) -> Protection:
-        return forecasting.UNFETCHED if self.repository else forecasting.forecast(self._as_scripts())
+        return forecasting.UNFETCHED if self.repository else forecasting.forecast(self.as_scripts())
 
-    def _as_scripts(self) -> list[Upload]:
+    def as_scripts(self) -> list[Upload]:
         """The files, beginning with a script that does what the entry does."""
         if not self.entry.command:
             return self.files

@@ -14,7 +14,7 @@ from clusters.models import Account, Cluster, Pool
 from jobs import trials
 from jobs.datasets import choosing as datasets
 from jobs.environments import choosing as environments
-from jobs.intake import arguments, entries, origins, patterns, placement, variables, wishes
+from jobs.intake import arguments, entries, origins, patterns, placement, spanning, variables, wishes
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
@@ -221,7 +221,7 @@ class JobForm(forms.Form):
             wishes=wished,
             saving=saving,
             warnings=[
-                *(code.warnings if code else ()),
+                *((*code.warnings, *spanning.warnings(code, resources.nodes)) if code else ()),
                 *(*placed.warnings, *wished.warnings, *about_saving, *data.warnings),
                 *environments.warnings(environment),
                 *variables.warnings(given["variables"]),

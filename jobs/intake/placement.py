@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from django.core.exceptions import ValidationError
 
-from clusters.models import JobLength, Pool
+from clusters.models import Cluster, JobLength, Pool
+from gpuportal.practice.layout import SLURM_NODES
 from gpuportal.schedulers.values import Flags
 from jobs import units
 
@@ -33,6 +34,7 @@ class Placement:
 
 def place(pools: Sequence[Pool], resources: Resources, job_length: str) -> Placement:
     """A job must fit one of its pools. That it cannot land in another is only a warning."""
+    _check_nodes(pools[0].cluster, resources.nodes)
     _check_exclusions(pools)
     if job_length and not any(length.name == job_length for pool in pools for length in pool.lengths.all()):
         raise ValidationError({"job_length": _no_such_length(pools, job_length)})
@@ -60,6 +62,14 @@ def fit_interval(pools: Sequence[Pool], minutes: float | None) -> tuple[float | 
         return minutes or longest, []
     need = f"A job in {limits[limit].name} must store a checkpoint within {units.duration(limit * 60)}"
     return longest, [f"{need}, so this one saves every {longest:g} minutes."]
+
+
+def _check_nodes(cluster: Cluster, nodes: int) -> None:
+    if nodes > 1 and cluster.scheduler != Cluster.Scheduler.SLURM:
+        reason = f"{cluster} runs HTCondor, where a job gets one node."
+        raise ValidationError({"nodes": f"{reason} Ask for 1 node with several GPUs, or choose a Slurm cluster."})
+    if cluster.practice and nodes > len(SLURM_NODES):
+        raise ValidationError({"nodes": f"{cluster} has {len(SLURM_NODES)} nodes, and this asks for {nodes:,}."})
 
 
 def _check_exclusions(pools: Sequence[Pool]) -> None:

@@ -43,7 +43,7 @@ def for_spec(job: Job) -> dict[str, Any]:
     """The fields that differ from those of a real job."""
     if not job.is_trial:
         return {}
-    return {"trial": {"seconds": MINUTES * 60, "expected": expected(job)}, "nodes": 1, "most_idle_starts": MOST_STARTS}
+    return {"trial": {"seconds": MINUTES * 60, "expected": expected(job)}, "most_idle_starts": MOST_STARTS}
 
 
 def expected(job: Job) -> str:

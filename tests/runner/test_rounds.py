@@ -98,7 +98,7 @@ def test_every_kind_of_change_is_restored(either_job):
 
 def test_very_many_files_travel_in_one_archive(tmp_path):
     (tmp_path / "inputs").mkdir()
-    old, new = Workspace(tmp_path / "inputs", tmp_path / "old"), Workspace(tmp_path / "inputs", tmp_path / "new")
+    old, new = (Workspace(tmp_path / "inputs", tmp_path / name, ()) for name in ("old", "new"))
     for workspace in (old, new):
         workspace.copy_uploads()
         workspace.mark_inputs()

@@ -132,7 +132,7 @@ def test_slurm_lines_that_are_used_whole(options, fields):
         *("--mem=1.5G", "--mem=4 G", "--mem = 4G", "--mem=0", "--MEM=4G", "--me=4G", "--mem=1G\n--mem-per-cpu=1G"),
         *("--time=0", "--time=UNLIMITED", "--time=2h", "--time=1:2:3:4", "-t=10", "--time", "-c $CPUS", "-c 0"),
         *("--exclusive=user", "-J 'open", "--account=<yours>", "--gres=gpu:1\n--gpus-per-node=2", "--gres=shard:1"),
-        *("--mem-per-gpu=4G", "--nodes=2\n--gpus=6", "--nodes=2\n--ntasks=6\n-c 2", "--comment --mem=4G"),
+        *("--mem-per-gpu=4G", "--comment --mem=4G"),
     ],
 )
 def test_slurm_values_are_not_guessed(options):
@@ -146,7 +146,7 @@ def test_slurm_values_are_not_guessed(options):
         ("--site-plugin on -c 2", {"cpus": 2}),
         ("--gres=lscratch:10,gpu:2", {"gpus": 2}),
         ("--gres=gpu:a100:1,gpu:v100:1", {"gpus": 2}),
-        ("-N 2 --ntasks-per-node=4 --gpus-per-task=1 -c 2", {"gpus": 4, "cpus": 8}),
+        ("-N 2 --gpus=5", {"nodes": 2}),
     ],
 )
 def test_a_line_that_is_used_in_part_is_listed(options, fields):

@@ -31,6 +31,8 @@ LOADER_MODULES = (
     "keras.saving.save",
     "tf_keras.src.saving.saving_api",
 )
+TORCHRUN_MODULE, ACCELERATE_MODULE = "torch.distributed.launcher.api", "accelerate.utils.launch"
+SLURM_MODULES = ("lightning.fabric.plugins.environments.slurm", "lightning_fabric.plugins.environments.slurm")
 TRACKER_MODULES = ("wandb", "tensorboard.summary.writer.event_file_writer", "tensorflow.python.ops.summary_ops_v2")
 
 
@@ -65,6 +67,16 @@ def install(exchange: str, seed: int) -> None:
 
         trainer_patch.hook(module, process())
 
+    def hook_launcher(module: ModuleType) -> None:
+        from . import launchers
+
+        if module.__name__ in SLURM_MODULES:
+            launchers.hook_slurm_detection(module)
+        elif module.__name__ == TORCHRUN_MODULE:
+            launchers.hook_torchrun(module, exchange)
+        else:
+            launchers.hook_accelerate(module, exchange)
+
     def hook_tracker(module: ModuleType) -> None:
         from . import trackers
 
@@ -92,6 +104,10 @@ def install(exchange: str, seed: int) -> None:
         **dict.fromkeys(TRACKER_MODULES, hook_tracker),
         **dict.fromkeys(MODEL_MODULES, hook_model),
     }
+    if "SLURM_NTASKS" in os.environ:
+        actions.update(dict.fromkeys(SLURM_MODULES, hook_launcher))
+    if "GPUPORTAL_NODE" in os.environ:
+        actions.update(dict.fromkeys((TORCHRUN_MODULE, ACCELERATE_MODULE), hook_launcher))
     if "GPUPORTAL_START_FROM" in os.environ:
         actions.update(dict.fromkeys(LOADER_MODULES, hook_loader))
         atexit.register(tell_if_origin_unused)

@@ -14,9 +14,10 @@ from typing import Any, Callable, Iterator
 
 from ..exchange import Exchange
 from ..folder import remove_tree
+from ..group import Group
 from ..protection import NONE, Protection
 from .pythons import Python
-from .ranks import Ranks
+from .ranks import Ranks, has_tensorflow_workers
 from .report import Reporter, summary
 from .seeding import Seeding
 from .training import Training, restoring
@@ -34,6 +35,7 @@ class Process:
         self.began_ns = time.time_ns()
         self.is_following = False  # whatever trains inside a followed call is part of that call
         self.faults = 0  # that `guard` has caught
+        self._exports_together = False  # reading the model takes all workers, though only the first one's is kept
         self._training: Training | None = None
         self._has_joined = False
         self._export: Callable[[Process], None] | None = None
@@ -46,6 +48,10 @@ class Process:
     @property
     def has_export(self) -> bool:
         return self._export is not None
+
+    def agree(self, answer: bool) -> bool:
+        """The first rank's answer, on all that export together."""
+        return bool(self._training.ranks.share(answer)) if self._training and self._exports_together else answer
 
     def is_main(self) -> bool:
         """Whether training that begins here can be followed. If not, the user is told."""
@@ -63,7 +69,7 @@ class Process:
             self._has_joined = True
             with self.guard(Path(self.plan.resume[-1]).name if self.plan.resume else None):
                 turns = Turns(self.plan, self.python, self.reporter)
-                ranks = Ranks(self.python)
+                ranks = Ranks(self.python, Group.read(self.exchange.root))
                 self._training = Training.join(self.exchange, self.plan, turns, self.seeding, ranks)
         return self._training
 
@@ -98,13 +104,14 @@ class Process:
             atexit.register(self._leave)
             self.reporter.send("export", due=True)
         self._export = export
+        self._exports_together = bool(self._training and self._training.ranks.spans_nodes and has_tensorflow_workers())
 
     def _leave(self) -> None:
-        if os.getpid() != self.python.pid or self.python.rank:
+        if os.getpid() != self.python.pid or (self.python.rank and not self._exports_together):
             return
         if self._export and not hasattr(sys, "last_value") and not self.exchange.stopping.exists():
             with self.reporter.shielded("The trained model could not be added to model.tar.gz"):
-                if self._training:
+                if self._training and not self.python.rank:
                     self._training.leave()
                 for earlier in self.exchange.export.iterdir():  # of another Python that the same shell script ran
                     remove_tree(earlier)

@@ -9,6 +9,7 @@ import os
 import time
 
 PR_SET_PDEATHSIG, SIGKILL = 1, 9
+MOST_LOCAL_RANKS = 4096
 
 
 class Python:
@@ -17,7 +18,9 @@ class Python:
     def __init__(self, exchange: str, seed: int) -> None:
         self._exchange = exchange
         self._seed = seed
-        self.rank = int(os.environ["LOCAL_RANK"]) if os.environ.get("LOCAL_RANK", "").isdecimal() else 0
+        node, local = (os.environ.get(name, "") for name in ("GPUPORTAL_NODE", "LOCAL_RANK"))
+        # 0 for the first, and another for each. How many ranks a node has is known only once they train.
+        self.rank = MOST_LOCAL_RANKS * int(node or 0) + (int(local) if local.isdecimal() else 0)
         self.pid = os.getpid()
         self.began = time.monotonic()  # all of a node's processes share this clock
         self.name = _name(self.pid)

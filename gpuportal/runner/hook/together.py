@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable
@@ -25,6 +27,7 @@ class Together(Saver):
         super().__init__(exchange, plan, ledger, reporter)
         self._ranks = ranks
         self._is_broken = False
+        self._parts: Path | None = None
 
     def save_epoch(self, state: State, mark: Mark) -> None:
         self._all(super().save_epoch, state, mark)
@@ -67,13 +70,30 @@ class Together(Saver):
             self._reporter.suspend_protection("One of the ranks has left the training, so no more is saved.")
 
     def _obey(self, state: State, mark: Mark) -> None:
-        for folder in iter(lambda: self._ranks.share(None), None):
-            fault = None
+        for folder, place in iter(lambda: self._ranks.share(None), None):
+            answer: dict[str, Any] = {}
             try:
-                state.capture(Path(folder), mark, []).write()
+                if self._ranks.node:
+                    answer["parts"] = self._write_apart(state, mark, place)
+                else:
+                    state.capture(Path(folder), mark, []).write()
             except Exception as error:
-                fault = [isinstance(error, Declined), f"rank {self._ranks.rank}: {summary(error)}"]
-            self._ranks.gather(fault)
+                answer["fault"] = [isinstance(error, Declined), f"rank {self._ranks.rank}: {summary(error)}"]
+            self._ranks.gather(answer)
+
+    def _write_apart(self, state: State, mark: Mark, place: list[int]) -> list[str]:
+        """On another node, the first rank's folder may be missing from NFS's cache, or be the one that had its name.
+
+        So this rank's files get a folder whose name no node has seen, and the first rank moves them.
+        """
+        if place != _place(mark):
+            raise ValueError("it is at another place in the training than the first rank")
+        if self._parts:
+            shutil.rmtree(self._parts, ignore_errors=True)
+        self._parts = self._exchange.root / f"parts-{os.urandom(8).hex()}"
+        self._parts.mkdir()
+        state.capture(self._parts, mark, []).write()
+        return [str(path) for path in self._parts.iterdir()]
 
 
 class _Led:
@@ -82,11 +102,17 @@ class _Led:
         self._ranks = ranks
 
     def capture(self, checkpoint: Path, mark: Mark, contents: Contents) -> Pending:
-        self._ranks.share(str(checkpoint))
+        self._ranks.share([str(checkpoint), _place(mark)])
         try:
             pending = self._state.capture(checkpoint, mark, contents)
         finally:
-            faults = list(filter(None, self._ranks.gather(None)))
-        for is_declined, text in faults:
+            answers = self._ranks.gather({})
+        for is_declined, text in (answer["fault"] for answer in answers if "fault" in answer):
             raise (Declined if is_declined else RuntimeError)(text)
+        for part in (Path(name) for answer in answers for name in answer.get("parts", ())):
+            part.rename(checkpoint / part.name)
         return pending
+
+
+def _place(mark: Mark) -> list[int]:
+    return [mark.epoch, mark.step, mark.finished]

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Iterator
 
+from .. import caches
 from ..checkpoints import Checkpoint
 from ..exchange import Exchange, Plan
 from ..protection import INEXACT, OWN, Protection
 from . import record, route
 from .outputs import Workspace
-from .ranks import Ranks
+from .ranks import Ranks, has_tensorflow_workers, may_cooperate
 from .record import Mark, Saved
 from .report import Reporter, summary
 from .saving import Saver
@@ -26,6 +28,11 @@ MOST_CALLS = 1000  # each ends in a checkpoint, and some scripts call fit once f
 TOO_MANY_CALLS = (
     f"Only the first {MOST_CALLS} training calls or loops of a script are checkpointed, so an eviction would repeat "
     "later ones. Train for many epochs in one to avoid that."
+)
+
+APART = (
+    "The script has made no process group and no MultiWorkerMirroredStrategy. Unless it divides the work in its own "
+    "way, every node repeats it: then run it on one node."
 )
 
 
@@ -74,6 +81,19 @@ class Training:
         self.fits, self._loops = self.fits + 1, 0
         self.ledger.calls += 1
         return self._match()
+
+    def begin_across_nodes(self) -> None:
+        if self.ranks.spans_nodes and not may_cooperate():
+            self.reporter.notice_once(APART)
+        # TensorFlow's workers swallow SIGTERM behind Python's back, and would be waited for as if they were saving.
+        if self.ranks.spans_nodes and has_tensorflow_workers() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def await_files(self) -> None:
+        """Until the first rank has restored the script's files, which the others may read."""
+        self.ranks.share(None)
+        if self.ranks.node:
+            caches.refresh(self.workspace.folder)
 
     def next_call(self) -> Saved | None:
         return self._saved.get((self.ledger.turn, self.fits + 1, 0))
@@ -178,6 +198,8 @@ class Training:
         return None
 
     def _announce(self, saved: Saved) -> None:
+        if not self.ranks.leads:
+            return
         self.reporter.send("resumed", **Checkpoint.read(saved.folder).event_fields())
         if saved.code and saved.is_corrected(self.plan.code):
             self.reporter.notice(

@@ -52,7 +52,7 @@ class _Directives:
         if self.nodes and self.nodes.value == 1:
             reading.imply(self.nodes.parts)
         elif self.nodes:
-            reading.note(f"The file asks for {self.nodes.value} nodes. The amounts here are those of one.")
+            reading.fields["nodes"] = self.nodes
 
         tasks = self._tasks()
         gpus = self._gpus(tasks)
@@ -92,8 +92,8 @@ class _Directives:
         return amount
 
     def _on_one_node(self, total: Found[int] | None) -> Found[int] | None:
-        """Slurm may spread a total unevenly, unless it is one for each node."""
-        if not total or not self.nodes or self.nodes.value not in (1, total.value):
+        """Every node gets the same, so a total must divide among them."""
+        if not total or not self.nodes or total.value % self.nodes.value:
             return None
         return Found(total.value // self.nodes.value, total.parts)
 

@@ -81,11 +81,11 @@ fi
 ((seconds > 0)) && export GPUPORTAL_SECONDS=$seconds GPUPORTAL_BEGAN=$began
 
 # Only a step is warned of a preemption.
-srun --cpus-per-task={cpus} --export=ALL ./{launcher} &
+{before_step}srun --cpus-per-task={cpus} --export=ALL{step_options} ./{launcher} &
 step=$!
 wait $step
 status=$?
-
+{after_step}
 ((status > 0)) && said '{out_of_memory}' && finish memory {killed}
 said 'srun: error: Node failure' && status={interrupted}  # for which srun may return 0
 case $status in
@@ -97,15 +97,23 @@ said 'srun: error: (Unable to (create|confirm|allocate)|Task launch for .* faile
 leave exited $status
 """
 
+# The runners end together. One that is left behind by a node that failed, or never began, is killed after the wait.
+_STEP_OPTIONS = " --ntasks-per-node=1 --kill-on-bad-exit=0 --wait=30"
+_BEFORE_STEP = "export GPUPORTAL_MEETING={folder}/meeting-$restarts-$began-$$\n"
+_AFTER_STEP = """\
+said 'srun: error: .*: Exited with exit code ({broken}|126|127)$' && ((status > 0)) && status={broken}
+"""
+
 
 def render(request: Request) -> str:
     """Disk is left out: the job works in its folder, and --tmp is refused where nodes declare no disk."""
-    site = request.site
+    site, spans = request.site, request.nodes > 1
     options = [
         f"--job-name={NAME_PREFIX}{request.token}",
         f"--partition={','.join(request.partitions)}" if request.partitions else "",
-        "--nodes=1",
-        "--ntasks=1",
+        f"--nodes={request.nodes}",
+        f"--ntasks={request.nodes}",
+        "--ntasks-per-node=1" if spans else "",
         f"--gres=gpu:{site.gpu_model and f'{site.gpu_model}:'}{request.gpus}" if request.gpus else "",
         f"--cpus-per-task={request.cpus}",
         f"--mem={request.memory_mb}M",
@@ -121,6 +129,9 @@ def render(request: Request) -> str:
         note=notes.path(request),
         withdrawn=notes.withdrawn(request),
         cpus=request.cpus,
+        before_step=_BEFORE_STEP.format(folder=receipts.folder(request)) if spans else "",
+        step_options=_STEP_OPTIONS if spans else "",
+        after_step=_AFTER_STEP.format(broken=launcher.BROKEN) if spans else "",
         seconds=(request.minutes or 0) * 60,
         launcher=launcher.NAME,
         log=launcher.LOG,

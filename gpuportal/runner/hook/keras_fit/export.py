@@ -22,7 +22,7 @@ def export_model(model: Any, process: Process) -> None:
     outputs = workdir.changed(workdir.files(Path(plan.working_folder)), plan.inputs)
     # A script that saves itself before each exit 85 may not do so after its last epochs.
     is_behind = plan.round > 0 and MODEL in outputs and outputs[MODEL][1] < process.began_ns
-    if archive.own_archive(outputs) or (MODEL in outputs and not is_behind):
+    if process.agree(bool(archive.own_archive(outputs)) or (MODEL in outputs and not is_behind)):
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the script's log is no place for warnings about our calls

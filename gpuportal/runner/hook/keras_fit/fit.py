@@ -28,7 +28,7 @@ class Fit:
     ) -> None:
         self._training = training
         self._call = call
-        self._saved = saved
+        self._saved = saved = snapshot.own(saved, training.ranks.rank) if saved else None
         self._standing = standing
         self.model = call.model
         self.epochs = call.epochs
@@ -39,9 +39,11 @@ class Fit:
         self._has_run = self._history_is_due = self._metrics_may_differ = self._is_extended = self._has_stopped = False
         self._verdict = Verdict(training, standing, backend, saved is not None)
         self._protected = self._verdict.is_protected
-        self._state = FitState(call, Outputs(training.workspace), training.seeding, training.turns.describe)
+        outputs = Outputs(training.workspace)
+        self._state = FitState(call, outputs, training.seeding, training.turns.describe, training.ranks.rank)
         self._state.review = self._tell_protection
-        is_followed = backend == "tensorflow" and self._protected
+        # A replay ends by each worker's own clock, and one that ended alone would leave the others in a collective.
+        is_followed = backend == "tensorflow" and self._protected and not training.ranks.spans_nodes
         self._course = self._state.course = Course(self, call, training, standing) if is_followed else None
         self._then: dict[str, Any] = {}
         self._silenced_headers: list[Any] = []
@@ -270,6 +272,8 @@ class Fit:
         cause = (
             "The script has changed since its checkpoint" if self._correction else "An older runner made the checkpoint"
         )
+        if self._training.ranks.spans_nodes and not self._correction:
+            cause = "The job has resumed on several nodes"
         reason = f"{cause}, so training goes on with a fresh data order and other random draws."
         if self.is_done:
             self._standing.stale = reason if course and course.outlasts_call else self._standing.stale
@@ -312,6 +316,7 @@ class Fit:
         with restoring(saved.name, training.reporter):
             crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
             missed = self._state.restore(saved, self._correction, crowded)
+            training.await_files()
             self._state.params = params or self._state.params
             if self._course and self._then.get("course") and not self._correction:
                 self._course.restore(self._then["course"])

@@ -87,6 +87,7 @@ class _Hook:
     def _follow(self, training: Training, call: FitCall, package: str) -> Any:
         fit = None
         saved = training.count_call()
+        training.begin_across_nodes()
         with self._process.guard(saved.name if saved else None):
             callbacks = importlib.import_module(f"{package}.callbacks")
             saved = for_call(training, call, saved)

@@ -45,7 +45,10 @@ class Arrays:
 
 
 class FitState:
-    def __init__(self, call: FitCall, outputs: Outputs, seeding: Seeding, source: Callable[[], dict[str, Any]]) -> None:
+    def __init__(
+        self, call: FitCall, outputs: Outputs, seeding: Seeding, source: Callable[[], dict[str, Any]], rank: int
+    ) -> None:
+        self._rank = rank
         self._call = call
         self._outputs = outputs
         self._seeding = seeding
@@ -60,7 +63,10 @@ class FitState:
 
     def capture(self, checkpoint: Path, mark: Mark, contents: packing.Contents) -> Arrays:
         """Write all but the arrays. `contents` is what the folder's archive holds already."""
-        model = self._call.model
+        model, leads = self._call.model, not self._rank
+        if not leads:
+            checkpoint = _of_rank(checkpoint, self._rank)
+            checkpoint.mkdir()
         groups = variables.groups(model)
         encoder = plain.Encoder()
         encoded_callbacks = encoder.encode(self.callbacks.read())
@@ -92,12 +98,13 @@ class FitState:
             "callbacks": self.callbacks.kinds(),
             "callback_details": [describe(callback) for callback in self._call.callbacks],
             "callback_settings": self.callbacks.settings(),
-            "outputs": self._outputs.save(checkpoint, arrays.size, contents),
-            "best_files": best_files.save(self._call.callbacks, self._outputs.folder, checkpoint),
             "state": state,
         }
+        if leads:
+            fields["outputs"] = self._outputs.save(checkpoint, arrays.size, contents)
+            fields["best_files"] = best_files.save(self._call.callbacks, self._outputs.folder, checkpoint)
+            arrays.holds.extend(self._holds(mark, [key for _, key in changed], fields["outputs"]))
         (checkpoint / record.RECORD).write_bytes(json.dumps(fields, allow_nan=False).encode())
-        arrays.holds.extend(self._holds(mark, [key for _, key in changed], fields["outputs"]))
         return arrays
 
     def other_call(self, saved: Saved) -> str | None:
@@ -132,15 +139,16 @@ class FitState:
         if correction:
             values = correction.variable_values(values, self.history.values)
             callback_states, in_saved_order = correction.callback_states(callback_states), correction.in_saved_order()
-            uploads = self._outputs.corrected_uploads(fields["outputs"])
+            uploads = set() if self._rank else self._outputs.corrected_uploads(fields["outputs"])
             correction.tell_uploads(uploads)
             self.history.add_metrics(correction.new_metrics(self.history.values))
         self.restore_variables(saved, values)
         variables.restore(variables.shared_seed_state(), state["shared_seed"], "Keras's seed states")
         model.stop_training = state["stopped"]
         self.callbacks.restore(callback_states)
-        self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
-        best_files.restore(in_saved_order, self._outputs.folder, saved.folder, fields["best_files"], uploads)
+        if not self._rank:
+            self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
+            best_files.restore(in_saved_order, self._outputs.folder, saved.folder, fields["best_files"], uploads)
         return self.reach.restore(state.get("reach", {}), bool(correction))
 
     def _holds(self, mark: Mark, names: list[Any], outputs: dict[str, Any]) -> list[str]:
@@ -154,6 +162,19 @@ class FitState:
         holds += [f"{files} file{'s' * (files > 1)} that the script wrote"] * bool(files)
         holds += [f"callback ({kind})" for kind, state in zip(self.callbacks.kinds(), self.callbacks.read()) if state]
         return list(dict.fromkeys([*holds, *(name for name in names if isinstance(name, str))]))[:MOST_HOLDS]
+
+
+def own(saved: Saved, rank: int) -> Saved:
+    """Each worker has a whole state of its own. One that the saving start did not have takes the first one's."""
+    if not rank or not _of_rank(saved.folder, rank).exists():
+        return saved
+    part = Saved(_of_rank(saved.folder, rank))
+    part.name = saved.name
+    return part
+
+
+def _of_rank(checkpoint: Path, rank: int) -> Path:
+    return checkpoint / f"rank-{rank}"
 
 
 def load(saved: Saved) -> dict[str, Any]:

@@ -118,7 +118,8 @@ def native(variable: Any) -> Any:
 def is_per_replica(variable: Any) -> bool:
     variable = native(variable)
     is_on_read = getattr(getattr(variable, "synchronization", None), "name", "") == "ON_READ"
-    return is_on_read and len(getattr(variable, "values", ())) > 1
+    replicas = getattr(getattr(variable, "distribute_strategy", None), "num_replicas_in_sync", 1)  # on all workers
+    return is_on_read and max(replicas, len(getattr(variable, "values", ()))) > 1
 
 
 def shared_seed_state() -> list[Any]:

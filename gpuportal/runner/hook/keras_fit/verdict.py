@@ -32,6 +32,11 @@ class Verdict:
         reasons = [*self._standing.lost, *self._standing.doubts, *(course.inexact() if course else ())]
         if self._backend != "tensorflow":
             reasons.append(f"With Keras's {self._backend} backend, a resume does not restore the order of the data.")
+        if self._training.ranks.spans_nodes:
+            reasons.append(
+                "On several nodes, Keras is saved at the ends of epochs, and a resume restores neither the order of "
+                "the data nor TensorFlow's random draws."
+            )
         if unsaved:
             reasons.append(f"A callback changes {listed(unsaved)}, which a resume cannot restore.")
         reasons = list(dict.fromkeys(reasons))

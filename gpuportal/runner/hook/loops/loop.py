@@ -69,6 +69,7 @@ class Loop:
             if saved or _is_worth_following(training, site):
                 training.ledger.calls += 1
                 training.ranks.meet(f"{site['file']}:{site['line']}", resuming=bool(saved))
+                training.begin_across_nodes()
                 return cls(process, training, site, frame, named, saved)
         return None
 

@@ -16,6 +16,7 @@ from ..budget import Budget
 from ..capturing import Declined
 from ..outputs import Outputs
 from ..packing import Contents
+from ..ranks import MANY_RANKS, has_process_group
 from ..record import Mark, Saved
 from ..state import Scope, Snapshot, Unrestorable
 from ..training import Training
@@ -101,7 +102,7 @@ class LoopState:
             uploads = self._outputs.corrected_uploads(fields["outputs"]) if corrected else set()
             crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
             self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
-        training.ranks.share(None)  # the others may read those files
+        training.await_files()
         if self.hidden and place.get("tensorflow"):
             for doubt in self.hidden.restore(place["tensorflow"], Budget()):
                 self.inexact.append(doubt)
@@ -115,8 +116,10 @@ class LoopState:
     def tell_protection(self, reasons: list[str]) -> None:
         reasons = list(dict.fromkeys([*self.inexact, *reasons, *(self.hidden.inexact() if self.hidden else ())]))
         text = f"After a resume, the data order or the random draws differ: {_listed(reasons)}." if reasons else ""
+        if not text and self._training.ranks.count > 2 and has_process_group():
+            text = MANY_RANKS
         tell = self._training.reporter.lasting_doubt if self.inexact else self._training.reporter.protection
-        tell(Protection(INEXACT if reasons else EXACT, self._method, text, self._place()))
+        tell(Protection(INEXACT if text else EXACT, self._method, text, self._place()))
 
     def _snapshot(self) -> Snapshot:
         began = time.monotonic()

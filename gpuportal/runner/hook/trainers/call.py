@@ -11,6 +11,7 @@ from ...protection import EXACT, INEXACT, NONE, Protection
 from ..metrics import numbers
 from ..outputs import Outputs
 from ..process import Process
+from ..ranks import MANY_RANKS
 from ..record import Mark
 from ..torch_export import export_modules
 from ..training import TOO_MANY_CALLS, Training, restoring
@@ -21,10 +22,6 @@ from .snapshot import Snapshot
 
 PROGRESS_SECONDS = 1.0
 NAMES = {"lightning": "Lightning's fit", "trainer": "Trainer.train", "keras": "Keras's fit"}
-MANY_RANKS = (
-    "With more than two ranks, the first step after a resume can add up the gradients in another order, which changes "
-    "their last bits."
-)
 
 
 class Call:

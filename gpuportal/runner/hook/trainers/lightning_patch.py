@@ -9,6 +9,7 @@ import sys
 from typing import Any, Callable
 
 from ...protection import LIGHTNING
+from .. import launchers
 from ..process import Process
 from ..wrapping import Method, wrap
 from .call import Call, decline
@@ -28,6 +29,7 @@ def hook(package: str, process: Process) -> None:
     trainer, fit_loop = find("trainer.trainer", "Trainer"), find("loops.fit_loop", "_FitLoop")
     hooks = _Hooks(package, process, is_supported=fit_loop is not None)
     wrap(trainer, "fit", hooks.fit)
+    launchers.fit_lightning_to_trial(trainer, process.exchange.root)
     if fit_loop is None:
         return
     epoch_loop = find("loops.training_epoch_loop", "_TrainingEpochLoop")
@@ -74,6 +76,7 @@ class _Hooks:
         if process.is_following or not process.is_main():
             return original(*args, **kwargs)
         with process.guard(None):
+            launchers.check_lightning_nodes(trainer, process.exchange.root, process.reporter)
             # The Tuner's trials put the weights back, and run again in every start.
             if not any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks):
                 obstacle = self._obstacle(trainer)
@@ -155,4 +158,4 @@ class _Hooks:
             return f"Lightning's {library_kind.__name__}"
         if type(strategy.launcher).__name__ == "_MultiProcessingLauncher":
             return 'ranks that are spawned or forked, unlike those of strategy="ddp"'
-        return "training on several nodes" if trainer.num_nodes > 1 else ""
+        return ""

@@ -90,7 +90,7 @@ class Snapshot:
         is_corrected, moves = saved.is_corrected(training.plan.code), self.moves(saved)
         if training.ranks.leads:
             self._restore_files(saved, moves, is_corrected)
-        training.ranks.share(None)  # the others wait for the files
+        training.await_files()
         has_optimizers = parts.load(saved.folder, own, moves, training.tell_correction if is_corrected else None)
         with torch.no_grad():
             for name, buffer in parts.model.named_buffers():

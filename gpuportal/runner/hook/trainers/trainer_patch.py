@@ -28,8 +28,10 @@ def _train(module: Any, process: Process, original: Method, args: Any, kwargs: A
         given = inspect.signature(original).bind(*args, **kwargs)
         obstacle = _obstacle(args[0], given.arguments.get("trial"))
         training = None if obstacle else process.join()
+        if training:
+            training.begin_across_nodes()
         if training and training.ranks.count != args[0].args.world_size:
-            obstacle, training = "training on several nodes, or in processes that do not work together", None
+            obstacle, training = "training in processes that do not work together", None
         if obstacle:
             decline(process, TRAINER, obstacle)
     if training is None:
