@@ -64,7 +64,7 @@ def check_request(request: Request) -> None:
     check_flags(request.flags)
     for name in request.partitions:
         check_partition(name)
-    for place in request.transfers:
+    for place in (*request.transfers, *request.binds):
         places.check(place)
     if request.container:
         description.check_image(request.container)

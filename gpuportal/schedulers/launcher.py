@@ -2,6 +2,7 @@
 
 import shlex
 
+from gpuportal.schedulers import places
 from gpuportal.schedulers.values import Cause, Request
 
 NAME = "launch.sh"
@@ -78,7 +79,7 @@ if ! gpuportal_engine=$(command -v apptainer || command -v singularity); then
     echo "gpuportal: $HOSTNAME has neither apptainer nor singularity. If a module provides one, name it."
     exit {broken}
 fi
-cd -P . && exec "$gpuportal_engine" --quiet exec{gpus} --bind "${{PWD%/*}}" --pwd "$PWD" {image} """
+cd -P . && exec "$gpuportal_engine" --quiet exec{options} --bind "${{PWD%/*}}" --pwd "$PWD" {image} """
 
 
 def script(request: Request, access: str) -> str:
@@ -90,8 +91,9 @@ def script(request: Request, access: str) -> str:
     python = home + shlex.quote(request.python.removeprefix(home))
     run = "exec "
     if request.container and access == "shared":
-        gpus = " --nv" if request.gpus else ""
-        run = _IN_CONTAINER.format(gpus=gpus, image=shlex.quote(request.container), broken=BROKEN)
+        options = " --nv" if request.gpus else ""
+        options += "".join(f" --bind {places.for_shell(path)}" for path in request.binds if ":" not in path)
+        run = _IN_CONTAINER.format(options=options, image=shlex.quote(request.container), broken=BROKEN)
     setup = unix_lines(request.setup)
     return _SCRIPT.format(preparation=preparation, setup=setup, run=run, python=python, broken=BROKEN)
 

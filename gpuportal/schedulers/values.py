@@ -17,7 +17,8 @@ class Request:
     `flags` are HTCondor's: `+Attribute` or a site's `want_...` command, with its value. `partitions` are Slurm's.
     `setup` (shell lines), `python` (a path or a command's name) and the image `container` are the environment.
     `gpus`, `cpus` and `memory_mb` are for each of the `nodes`. `transfers` are the `places` that HTCondor brings to the
-    node at each start, beside the job folder's own files.
+    node at each start, beside the job folder's own files. `binds` are paths that the job reads where they are, which
+    a container on Slurm must be shown.
     """
 
     token: str
@@ -35,6 +36,7 @@ class Request:
     nodes: int = 1
     transfers: tuple[str, ...] = ()
     container: str = ""
+    binds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

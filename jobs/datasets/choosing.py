@@ -19,8 +19,8 @@ from jobs.models.datasets import Dataset
 LARGE_TRANSFER_BYTES = 1 << 30
 # What HTCondor, the launcher and the runner keep in the scratch folder, where transfers arrive under their base names.
 _TAKEN_ON_NODE = re.compile(
-    r"inputs|checkpoints|origin|outbox|work|tmp|var|secrets\.json|repository\.tar|spec\.json|launch\.sh|launcher\.log|live\.txt"
-    r"|condor_exec\.exe|(\.|_condor_|gpuportal[-.]).*"
+    r"inputs|checkpoints|origin|outbox|work|tmp|var|secrets\.json|repository\.tar|spec\.json|launch\.sh"
+    r"|launcher\.log|live\.txt|condor_exec\.exe|(\.|_condor_|gpuportal[-.]).*"
 )
 
 
@@ -31,6 +31,10 @@ class Data:
     records: list[dict[str, Any]] = field(default_factory=list)
     transfers: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(record["source"] for record in self.records if record["kind"] == Dataset.Kind.PATH)
 
 
 def choose(user: AbstractBaseUser, account: Account, names: list[str], disk_mb: int, code: Code | None) -> Data:

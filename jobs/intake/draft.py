@@ -198,6 +198,7 @@ class Draft:
             flags=self.placement.flags,
             partitions=self.wishes.partitions,
             site=self.wishes.sent,
+            binds=self.data.paths,
             transfers=(*self.data.transfers, *secrets.transfers(self.secrets), *commit),
             **dataclasses.asdict(self.resources),
         )

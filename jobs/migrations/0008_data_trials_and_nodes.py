@@ -2,9 +2,10 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import jobs.models.datasets
 from django.conf import settings
 from django.db import migrations, models
+
+import jobs.models.datasets
 
 
 class Migration(migrations.Migration):

@@ -84,8 +84,9 @@ def test_htcondor_starts_a_container_and_on_slurm_the_launcher_does(alice):
     condor = alice.submit(environment="torch").submissions.get()
     assert f"universe = container\ncontainer_image = {image}\n" in condor.submit_file
     assert "apptainer" not in launcher.script(condor.request, "chirp")
-    slurm = alice.submit(environment="torch", cluster="practice-slurm").submissions.get()
-    assert "exec --nv --bind" in launcher.script(slurm.request, "shared")
+    alice.api.post("/api/v1/datasets", {"name": "faces", "path": "/work/faces", "cluster": "practice-slurm"})
+    slurm = alice.submit(environment="torch", cluster="practice-slurm", datasets="faces").submissions.get()
+    assert "exec --nv --bind /work/faces --bind" in launcher.script(slurm.request, "shared")
 
 
 def test_an_environment_is_its_owners_alone(alice, staff):

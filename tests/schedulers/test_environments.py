@@ -19,7 +19,7 @@ def packages(text, python=""):
     [
         ("torch==2.4.1  # pinned\r\n\r\nnumpy>=1,<2", ["python=3.11", "pip"], ["torch==2.4.1", "numpy>=1,<2"]),
         ("python==3.9\njax[cuda12]", ["python=3.9", "pip"], ["jax[cuda12]"]),
-        ("-i https://x.test/simple\na \\\n --hash=sha256:00", None, ["-i https://x.test/simple", "a   --hash=sha256:00"]),
+        ("-i https://x.test\na \\\n --hash=sha256:00", None, ["-i https://x.test", "a   --hash=sha256:00"]),
         ("-e .\n-e git+https://x.test/a@1#egg=a\nb @ file:///tmp/b", None, ["git+https://x.test/a@1#egg=a", "b"]),
         ('pywin32==306\nwinpty; os_name == "nt"\na', None, ['winpty; os_name == "nt"', "a"]),
         ("appnope==0.1\ntensorflow-macos==2.15", None, ["tensorflow==2.15"]),
@@ -27,9 +27,13 @@ def packages(text, python=""):
         ("dependencies:\n\t- python=3.10\n\t- pip:\n\t\t- a", ["python=3.10", "pip"], ["a"]),
         ("name: x\ndependencies:\n- conda-forge::python 3.10\n- pip:\nprefix: /x", ["conda-forge::python 3.10"], []),
         ("dependencies:\n- python=3.9.1=h1_0\n- libcxx=14=h2_0", ["python=3.9.1"], []),
-        ("dependencies: [ld_impl_linux-64=2=h1, libcxx=14=h2]", ["ld_impl_linux-64=2=h1", "libcxx=14=h2", "python=3.11"], []),
+        (
+            "dependencies: [ld_impl_linux-64=2=h1, libcxx=14=h2]",
+            ["ld_impl_linux-64=2=h1", "libcxx=14=h2", "python=3.11"],
+            [],
+        ),
     ],
-)  # fmt: skip
+)
 def test_files_as_people_save_them_are_read(text, conda, pip):
     assert packages(text) == (conda or ["python=3.11", "pip"], pip)
 
