@@ -25,7 +25,7 @@ LARGEST = 128 << 10
 
 _NEW_SPELLINGS = {"wantflocking": "want_campus_pools", "wantglidein": "want_ospool"}
 # These mean the same to either scheduler.
-_PORTABLE = ("name", "arguments", "gpus", "cpus", "memory_mb", "disk_mb", "minutes")
+_PORTABLE = ("name", "entry", "arguments", "gpus", "cpus", "memory_mb", "disk_mb", "minutes")
 
 
 @dataclass(frozen=True)

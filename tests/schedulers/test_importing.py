@@ -182,7 +182,8 @@ def test_directives_that_sbatch_does_not_read():
         ("python train.py *.csv", None, [0]),
         ('python train.py "$(date "+%F")"', None, [0]),
         ("python train.py 'open\nls", None, [0, 1]),
-        ("python -m package.train 1", None, [0]),
+        ("python -m package.train 1", ["1"], []),
+        ("python -m $MODULE 1", None, [0]),
         ("python prepare.py 1\npython train.py 2", None, [0, 1]),
         ("N=1\nif test -e a; then N=2; fi\npython train.py $N", None, [0, 1, 2]),
         ("N=1\nfor N in 2 3; do\npython train.py $N\ndone", None, [0, 1, 2, 3]),
@@ -192,6 +193,22 @@ def test_directives_that_sbatch_does_not_read():
 def test_the_python_command(body, arguments, unused):
     fields, listed = read(batch_script("--requeue", body))
     assert (fields.get("arguments"), listed) == (arguments, [body.split("\n")[number] for number in unused])
+
+
+@pytest.mark.parametrize(
+    ("body", "entry"),
+    [
+        ("python train.py 1", None),
+        ("srun python3 -um pkg.train 1", "python -m pkg.train"),
+        ("~/env/bin/accelerate launch --num_processes 2 a.py 1", "accelerate launch --num_processes 2 a.py"),
+        ("srun torchrun --nnodes $N --rdzv-id=$ID --nproc_per_node=4 a.py 1", "torchrun --nproc_per_node=4 a.py"),
+        ("python -m torch.distributed.run --standalone a.py 1", "python -m torch.distributed.run --standalone a.py"),
+        ("torchrun --nproc_per_node=$GPUS a.py 1", None),
+    ],
+)
+def test_a_launcher_or_a_module_is_the_entry_point(body, entry):
+    fields, _ = read(batch_script("--requeue", body))
+    assert (fields.get("entry"), fields["arguments"]) == (entry, ["1"])
 
 
 @pytest.mark.parametrize(

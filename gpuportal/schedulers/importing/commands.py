@@ -20,6 +20,8 @@ _WRAPPERS = (
 _MANAGERS = ("conda", "mamba", "micromamba", "uv", "poetry", "pipenv", "pixi")  # wrappers only with "run"
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed")
 _CHORES = ("pip", "venv", "virtualenv", "ensurepip", "ipykernel", "torch.utils.collect_env")
+# The runner tells a launcher where the other nodes are.
+_ABOUT_NODES = re.compile(r"--(nnodes|(node|machine).rank|master.(addr|port)|main.process.(ip|port)|rdzv.\w+)(=.*)?")
 _FILE = re.compile(r"(?:--?[\w-]+=)?(\w[\w./-]*\.(?:ya?ml|json|toml|cfg|ini|csv|tsv|txt|npy|npz|h5|pkl|parquet))")
 
 
@@ -28,10 +30,11 @@ class Run:
     script: str  # empty for a module
     words: list[Word]
     is_all: bool  # the script and its arguments are all that the command says
+    entry: str = ""  # the command up to its arguments, if that is more than the script
 
     @property
     def arguments(self) -> list[str] | None:
-        is_known = self.script and all(word.is_known for word in self.words)
+        is_known = (self.script or self.entry) and all(word.is_known for word in self.words)
         return [word.text for word in self.words] if is_known else None
 
 
@@ -55,12 +58,13 @@ def read(reading: Reading) -> None:
 
 def _take(reading: Reading, run: Run, command: Command, part: Part, parts: list[Part]) -> None:
     reading.script = run.script
+    fill_entry(reading, run)
     if (arguments := run.arguments) is None:
         unknown = next((word.text for word in run.words if not word.is_known), None)
         reading.note(
             f"The argument “{unknown[:80]}” is not known until the script runs. Enter the arguments yourself."
-            if run.script and unknown
-            else "The Python command runs a module, not a script. Enter the arguments yourself."
+            if (run.script or run.entry) and unknown
+            else "The Python command runs a module that is not known. Enter the entry point and arguments yourself."
         )
         return
     is_all = run.is_all and not command.is_redirected and not command.is_conditional
@@ -74,8 +78,15 @@ def _take(reading: Reading, run: Run, command: Command, part: Part, parts: list[
     elif is_all:
         reading.imply([part, *assignments])
     if not is_all:
-        reading.note("Of the Python command, only the script and its arguments were used.")
+        reading.note(
+            f"Of the Python command, only the {'entry point' if run.entry else 'script'} and its arguments were used."
+        )
     reading.named = [file[1] for argument in arguments if (file := _FILE.fullmatch(argument))]
+
+
+def fill_entry(reading: Reading, run: Run) -> None:
+    if run.entry:
+        reading.fill("entry", run.entry, ())
 
 
 def is_interpreter(name: str) -> bool:
@@ -93,7 +104,7 @@ def python_run(words: list[Word]) -> Run | None:
             run = interpreted(words[index:])
             return run and replace(run, is_all=run.is_all and is_plain)
         if names[index] in _LAUNCHERS:
-            return _launched(words[index + 1 :])
+            return _launched([names[index]], words[index + 1 :])
         if names[index].endswith(".py"):
             # What comes before may be a Python in a variable.
             return Run(words[index].text, words[index + 1 :], is_plain)
@@ -109,7 +120,7 @@ def interpreted(words: list[Word]) -> Run | None:
         if module := re.fullmatch(r"-[a-zA-Z]*?m(.*)", option):
             rest = words[index + 1 :]
             name = module[1] or (rest[0].text if rest else "")
-            return None if name in _CHORES else _launched(rest) if name.startswith("torch.distributed") else _MODULE
+            return _of_module(name, rest[0 if module[1] else 1 :], is_all)
         if re.match(r"-[a-zA-Z]*c|-$", option) and not option.startswith(("-W", "-X")):
             return None
         is_all &= option == "-u"
@@ -117,12 +128,27 @@ def interpreted(words: list[Word]) -> Run | None:
     return Run(words[index].text, words[index + 1 :], is_all) if index < len(words) else None
 
 
-def _launched(words: list[Word]) -> Run:
+def _of_module(name: str, rest: list[Word], is_all: bool) -> Run | None:
+    if name in _CHORES:
+        return None
+    if name.startswith("torch.distributed"):
+        return _launched(["python", "-m", name], rest)
+    return Run("", rest, is_all, f"python -m {name}") if re.fullmatch(r"[\w.]+", name) else _MODULE
+
+
+def _launched(launcher: list[str], words: list[Word]) -> Run:
+    kept: list[Word] = []
+    skips = False
     for index, word in enumerate(words):
         if word.text in ("-m", "--module"):
             break
         if word.text.endswith(".py"):
-            return Run(word.text, words[index + 1 :], False)
+            is_known = all(each.is_known for each in (*kept, word))
+            entry = shlex.join([*launcher, *(each.text for each in (*kept, word))]) if is_known else ""
+            return Run(word.text, words[index + 1 :], False, entry)
+        option = _ABOUT_NODES.fullmatch(word.text)
+        kept += [] if option or skips else [word]
+        skips = bool(option and not option[5])
     return _MODULE
 
 

@@ -106,6 +106,7 @@ class _File:
             found = shell.split([line.value])
             if len(found) == 1 and (run := commands.python_run(found[0].words)) and run.arguments is not None:
                 reading.script, is_all = run.script, run.is_all and not found[0].is_redirected
+                commands.fill_entry(reading, run)
                 reading.fill("arguments", shlex.join(run.arguments), line.parts if is_all else ())
             return
         executable = self.macros.value("executable") or self.macros.value("cmd")
@@ -117,6 +118,7 @@ class _File:
             run = commands.interpreted([shell.Word(word) for word in words])
             reading.script = run.script if run else ""
             if arguments and run and run.arguments is not None:
+                commands.fill_entry(reading, run)
                 reading.fill("arguments", shlex.join(run.arguments), arguments.parts if run.is_all else ())
         elif arguments:
             reading.fill("arguments", shlex.join(arguments.value), arguments.parts)
