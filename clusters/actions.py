@@ -41,6 +41,9 @@ def save(cluster: Cluster, owner_id: int, login: Login, work_root: str) -> Accou
                     f"Jobs of yours are still under way as {account.username}, and another user could not follow "
                     "them. Keep that name until they have ended or are paused."
                 )
+            if account.username not in ("", login.username):
+                gone = f"It was prepared as {account.username}, whose files this login may not see."
+                account.environments.exclude(state="removed").update(state="failed", problem=gone)
             changes = {"key_file": "", **vars(login)}
             if account.state == Account.State.REMOVED or any(getattr(account, k) != v for k, v in changes.items()):
                 _end(account)
@@ -101,9 +104,10 @@ def disconnect(account: Account) -> None:
 
 
 def remove(account: Account) -> None:
-    """Forget the login and its keys. The row stays for as long as jobs refer to it."""
+    """Forget the login and its keys. The row stays for as long as jobs, environments or datasets refer to it."""
     with _locked(account):
-        if not (account.jobs.exists() or account.submissions.exists() or account.removals.exists()):
+        holdings = (account.jobs, account.submissions, account.removals, account.environments, account.dataset_copies)
+        if not any(rows.exists() for rows in holdings):
             account.delete()
             return
         cancel(account)

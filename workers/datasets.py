@@ -39,7 +39,7 @@ def deliver(link: Link, submission: Submission) -> bool:
     """Returns whether all are there."""
     datasets = _of(submission)
     if missing := [each["name"] for each in submission.job.datasets if each["key"] not in datasets]:
-        raise Refused(f"The dataset “{missing[0]}” has been deleted. Resume the job with another.")
+        raise Refused(f"The dataset “{missing[0]}” has been deleted. Try again with another.")
     _check_paths(link, submission, list(datasets.values()))
     for dataset in datasets.values():
         if folder := _copy_folder(submission, dataset):
@@ -57,7 +57,7 @@ def for_spec(submission: Submission) -> list[dict[str, Any]]:
     datasets, described = _of(submission), []
     for each in submission.job.datasets:
         if (dataset := datasets.get(each["key"])) is None:
-            raise Refused(f"The dataset “{each['name']}” has been deleted. Resume the job with another.")
+            raise Refused(f"The dataset “{each['name']}” has been deleted. Try again with another.")
         if transferred := bool(layout.transfer(submission.account, dataset)):
             paths = layout.names_on_node(dataset)
         elif dataset.kind == Dataset.Kind.PATH:
@@ -111,9 +111,9 @@ def _check_paths(link: Link, submission: Submission, datasets: list[Dataset]) ->
                 on_node += store.transfer_size(link.transport, dataset.source) if is_transferred else 0
         elif is_transferred:
             on_node += dataset.size or 0
-    if (needed := math.ceil(on_node / 2**20)) > (asked := submission.request.disk_mb):
+    if (needed := math.ceil(on_node / 2**20)) > (asked := submission.job.disk_mb):
         raise Refused(
-            f"Its datasets take {needed:,} MB on the node, and it asks for {asked:,} MB of disk. Resume it with more."
+            f"Its datasets take {needed:,} MB on the node, and it asks for {asked:,} MB of disk. Ask for more."
         )
 
 
@@ -172,7 +172,7 @@ def _download(link: Link, submission: Submission, dataset: Dataset, row: Dataset
         _note(link, row, failures=failures % DOWNLOAD_ATTEMPTS, furthest=max(error.size, row.furthest))
         if failures < DOWNLOAD_ATTEMPTS:
             raise
-        raise Refused(f"{error} It was tried {failures} times. Resume the job to try again.") from None
+        raise Refused(f"{error} It was tried {failures} times. Try again later.") from None
 
 
 class _Reported(io.BufferedReader):

@@ -5,10 +5,11 @@ import dataclasses
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
+from gpuportal.runner.datasets import obstacle
 from gpuportal.schedulers.checkouts import Checkout, Listing
 from gpuportal.schedulers.errors import Refused
 from jobs import units
-from jobs.intake import code, entries, forecasting, receiving
+from jobs.intake import code, entries, forecasting, receiving, spanning
 from jobs.intake.code import Code
 from jobs.intake.git import Repository
 from jobs.intake.uploads import Upload
@@ -65,10 +66,17 @@ def _token(job: Job, repository: Repository) -> str:
 
 def _settle(link: Link, submission: Submission, checkout: Checkout) -> None:
     listing, job = checkout.listing(), submission.job
+    for dataset in job.datasets:
+        if in_the_way := obstacle(dataset["place"], listing.sizes):
+            raise Refused(
+                f"The dataset “{dataset['name']}” cannot be at {dataset['place']}, since the commit has {in_the_way}. "
+                "Give the dataset another place."
+            )
     uploads = [Upload(row.name, row.blob.size, row.blob) for row in job.inputs.filter(unpacked=False)]
     found, made = _read(checkout, listing, uploads, job.git["entry"])
     forecast = found.forecast().event_fields()
-    warnings = [*found.warnings, *_warnings(job, listing, {file.name for file in uploads})]
+    warnings = [*found.warnings, *spanning.warnings(found, job.nodes)]
+    warnings += _warnings(job, listing, {file.name for file in uploads})
     blobs = {file.name: file.store() for file in made}
     with link.changing(submission) as job:
         if submission.closed:

@@ -110,5 +110,8 @@ class Link:
         with self.lease.held(), locked(submission.job_id) as job:
             submission.refresh_from_db()
             submission.job = job
+            tidy_due = submission.tidy_due
             yield job
+            if submission.tidy_due == tidy_due:  # a job that has just finished has set it behind this object's back
+                submission.refresh_from_db(fields=["tidy_due"])
             submission.save()

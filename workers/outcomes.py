@@ -41,7 +41,6 @@ def by_result(submission: Submission, start: Start, data: bytes) -> None:
         _end_trial(submission, result)
     else:
         _end_job(submission, start, result)
-    _keep_tidy_due(submission)
 
 
 def _end_job(submission: Submission, start: Start, result: records.Result) -> None:
@@ -112,12 +111,6 @@ def by_scheduler(submission: Submission, launcher_log: bytes) -> None:
         _stop(submission, State.FAILED)
     else:
         continuing.go_on(submission, cause, submission.end_reason)
-    _keep_tidy_due(submission)
-
-
-def _keep_tidy_due(submission: Submission) -> None:
-    """A job with nothing to fetch finishes at once, and the caller's save must not undo the date set for its folder."""
-    submission.refresh_from_db(fields=["tidy_due"])
 
 
 def settle(submission: Submission) -> bool:

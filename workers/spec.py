@@ -37,8 +37,9 @@ def render(submission: Submission, access: str) -> bytes:
 def _code(job: Job) -> str:
     """Checkpoints record it, so a job without variables must keep the hash that it has always had."""
     deciding = [job.code_hash, job.entry, job.arguments, *([sorted(job.variables.items())] if job.variables else [])]
-    # Otherwise a resume would put the old value back into whatever the script made from a secret.
+    # Otherwise a resume would put the old value back into whatever the script made from a secret or a dataset.
     deciding += sending.versions(job)
+    deciding += sorted([dataset["place"], dataset["key"]] for dataset in job.datasets)
     return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()
 
 

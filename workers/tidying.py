@@ -18,8 +18,8 @@ from workers.pacing import retry_time
 
 # What the portal sent, the scheduler's records, and the runner's own bookkeeping and unfinished copies.
 _OURS = re.compile(
-    r"(inputs|origin|checkout|sending|incoming|keep|requests|replies|submits|work/[0-9]+\.runner)/.*"
-    r"|starts/[0-9]+/(journal-[0-9]+\.jsonl|result\.json|files\.json|[^/]*\.part)|(.*/)?__pycache__/.*"
+    r"(inputs|origin|checkout|sending|incoming|keep|requests|replies|submits|work/[0-9]+(\.node[0-9]+)?\.runner)/.*"
+    r"|starts/[0-9]+/(journal-[0-9]+\.jsonl|node-[0-9]+\.txt|result\.json|files\.json|[^/]*\.part)|(.*/)?__pycache__/.*"
     r"|secrets\.json|repository\.(tar|commit)"
     r"|spec\.json|gpuportal-runner\.pyz|launch\.sh|launcher\.log|job\.sub|job\.sbatch|\.[0-9]+\.part",
     re.DOTALL,

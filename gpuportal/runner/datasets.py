@@ -53,14 +53,14 @@ def link(dataset: Dataset, folder: Path) -> None:
     if target is None:
         raise ValueError(
             f"this node cannot read the dataset “{dataset.name}” at {dataset.paths[0]}. See that it is there and that "
-            "the nodes have that file system, then resume the job."
+            "the nodes have that file system, then try again."
         )
     own = [name for name, status in workdir.entries(folder).items() if not stat.S_ISDIR(status.st_mode)]
     in_the_way = obstacle(dataset.place, own)
     if in_the_way:
         raise ValueError(
             f"the dataset “{dataset.name}” cannot be at {names.portable(dataset.place)}, since the job has "
-            f"{names.portable(in_the_way)}. Resume the job with another place for the dataset."
+            f"{names.portable(in_the_way)}. Give the dataset another place."
         )
     if dataset.transferred:
         _make_read_only(target)

@@ -24,6 +24,7 @@ MEETING_SECONDS = 1800.0  # a node may first have to unpack its environment
 DIALLING_SECONDS = 60.0
 POLL_SECONDS = 0.1
 INVITATION = "invitation"
+COMPLAINT = "complaint"
 
 
 class Unmet(Exception):
@@ -66,6 +67,9 @@ def host(seat: Seat) -> tuple[Group, list[Guest]]:
         while len(links) < len(cards):
             if time.monotonic() > deadline:
                 raise Unmet(f"Only {len(links) + 1} of the job's {seat.count} nodes could reach {machine}.")
+            complaint = _read(seat.folder, COMPLAINT)
+            if complaint:
+                raise Unmet(complaint)
             with contextlib.suppress(OSError):
                 link = wire.accept(server, key)
                 if link:
@@ -91,7 +95,15 @@ def visit(seat: Seat, is_over: Callable[[], bool]) -> tuple[Group, Link] | None:
     invitation = _await(seat.folder, INVITATION, deadline, is_over)
     if invitation is None:
         return None
-    link = _dial(invitation, card["node"])
+    try:
+        link = _dial(invitation, card["node"])
+    except Unmet as error:
+        # The first node ends the job with this. Slurm would kill it if this node left at once.
+        write_private(seat.folder / COMPLAINT, json.dumps(str(error)).encode())
+        deadline = time.monotonic() + 2 * DIALLING_SECONDS
+        while not is_over() and time.monotonic() < deadline:
+            time.sleep(1)
+        raise
     link.send(seat.index)
     link.wait_at_most(MEETING_SECONDS)
     return Group(**link.receive()), link
@@ -116,16 +128,23 @@ def _dial(invitation: dict[str, Any], name: str) -> Link:
 
 
 def _await(folder: Path, name: str, deadline: float, give_up: Callable[[], bool]) -> Any:
-    """The folder is listed, because NFS remembers for up to a minute that a name was not there."""
     began = time.monotonic()
     while not give_up():
-        with contextlib.suppress(OSError, ValueError):
-            if name in (path.name for path in folder.iterdir()):
-                return json.loads((folder / name).read_bytes())
+        found = _read(folder, name)
+        if found:
+            return found
         if time.monotonic() > deadline:
             raise Unmet(
                 f"Not all of the job's nodes had begun after {MEETING_SECONDS / 60:.0f} minutes. See that each can "
                 "read the job folder and set up the environment, then resume the job."
             )
         time.sleep(min(POLL_SECONDS + (time.monotonic() - began) / 20, 2))
+    return None
+
+
+def _read(folder: Path, name: str) -> Any:
+    """The folder is listed, because NFS remembers for up to a minute that a name was not there."""
+    with contextlib.suppress(OSError, ValueError):
+        if name in (path.name for path in folder.iterdir()):
+            return json.loads((folder / name).read_bytes())
     return None

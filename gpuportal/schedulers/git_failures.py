@@ -43,7 +43,7 @@ def explain(reply: Reply, source: Source, token: str, seconds: float) -> Cluster
             if source.ref
             else "The repository has no default branch. Name a branch, or push a commit."
         ),
-        LATE: f"The fetch had not ended after {seconds:,.0f} s. Resume the job to try again, or {_UPLOAD}.",
+        LATE: f"The fetch had not ended after {seconds:,.0f} s. Try again, or {_UPLOAD}.",
     }
     if reply.code in plain:
         return Refused(plain[reply.code])

@@ -89,7 +89,7 @@ def add(user: AbstractBaseUser, data: QueryDict) -> tuple[Dataset, bool]:
     except ValidationError as error:
         raise Refusal.of_fields({"name": error.messages}) from None
     if fields["kind"] == Dataset.Kind.UPLOAD and not Dataset.objects.filter(owner=user.pk, name=name).exists():
-        receiving.check_room(fields["upload_size"])
+        receiving.check_room(fields["upload_size"] * (3 if fields["unpack"] else 1))
     Dataset.objects.filter(owner=user.pk, name=name, state=Dataset.State.REFUSED).delete()
     dataset, is_new = Dataset.objects.get_or_create(owner_id=user.pk, name=name, defaults={**fields, "place": place})
     if not is_new:

@@ -1,6 +1,7 @@
 """A worker's check of a finished upload. An archive is packed anew, so that no cluster unpacks what a user made."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import shutil
@@ -16,6 +17,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpuportal.practice.folders import try_lock
+from jobs.datasets.receiving import RESERVE_BYTES
 from jobs.intake import archives, trees
 from jobs.intake.uploads import Upload
 from jobs.models.datasets import Dataset
@@ -69,6 +71,8 @@ def _examine(dataset: Dataset) -> dict[str, Any]:
         raise ValidationError("What arrived does not have the SHA-256 that was announced. Upload it again.")
     if not dataset.unpack:
         return {"size": dataset.upload_size, "files": 1, "sha256": sha256}
+    if shutil.disk_usage(settings.HOME).free - RESERVE_BYTES < 2 * dataset.upload_size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     with dataset.upload.open("rb") as content:
         upload = Upload(dataset.source, dataset.upload_size, content)
         unpacked = archives.unpack(upload, settings.MAX_DATASET_BYTES, settings.MAX_DATASET_FILES, trees.DATASET)

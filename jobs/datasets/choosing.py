@@ -37,8 +37,10 @@ class Data:
         return tuple(record["source"] for record in self.records if record["kind"] == Dataset.Kind.PATH)
 
 
-def choose(user: AbstractBaseUser, account: Account, names: list[str], disk_mb: int, code: Code | None) -> Data:
-    """Each of `names` is NAME or NAME=PLACE. Raises a ValidationError by field."""
+def choose(
+    user: AbstractBaseUser, account: Account, names: list[str], disk_mb: int, code: Code | None, also_sent: str
+) -> Data:
+    """Each of `names` is NAME or NAME=PLACE. `also_sent` is the environment's file. Errors are by field."""
     own = {file.name: file.size for file in code.files} if code else {}
     try:
         chosen = _resolve(user, names)
@@ -46,7 +48,7 @@ def choose(user: AbstractBaseUser, account: Account, names: list[str], disk_mb: 
             _check_usable(dataset, account)
             _check_place(place, chosen, own)
         transfers = {dataset: sent for dataset in chosen.values() if (sent := layout.transfer(account, dataset))}
-        _check_names_on_node(list(transfers))
+        _check_names_on_node(list(transfers), places.name_of(also_sent))
     except ValidationError as error:
         raise ValidationError({"datasets": error}) from None
     records = [
@@ -100,12 +102,12 @@ def _check_place(place: str, chosen: dict[str, Dataset], own: dict[str, int]) ->
         )
 
 
-def _check_names_on_node(transferred: list[Dataset]) -> None:
+def _check_names_on_node(transferred: list[Dataset], taken: str) -> None:
     seen: dict[str, Dataset] = {}
     for dataset in transferred:
         for name in layout.names_on_node(dataset):
             other = seen.setdefault(name, dataset)
-            if other != dataset or _TAKEN_ON_NODE.fullmatch(name):
+            if other != dataset or name == taken or _TAKEN_ON_NODE.fullmatch(name):
                 rival = f"the dataset “{other}”" if other != dataset else "one of the job's own"
                 raise ValidationError(
                     f"HTCondor would bring the dataset “{dataset}” to the node as “{name}”, and {rival} has that name "

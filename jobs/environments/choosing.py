@@ -43,6 +43,11 @@ def choose(user_id: int, account: Account, name: str) -> AnyEnvironment:
     return environment
 
 
+def file_of(environment: AnyEnvironment | None) -> str:
+    """The archive or image that a job is sent, if any."""
+    return environment.found.archive or environment.found.image if isinstance(environment, OwnEnvironment) else ""
+
+
 def warnings(environment: AnyEnvironment) -> list[str]:
     if isinstance(environment, OwnEnvironment) and environment.found.archive and not environment.found.disk_mb:
         return [f"The size of {environment.name} is not known. Ask for enough disk to hold it, packed and unpacked."]

@@ -197,7 +197,8 @@ class JobForm(forms.Form):
             return
         resources = self._resources(code.files if code else self.attachments.files)
         placed = placement.place(pools, resources, self.cleaned_data["job_length"])
-        data = datasets.choose(self.user, account, self.cleaned_data["datasets"], resources.disk_mb, code)
+        sent = environments.file_of(environment)
+        data = datasets.choose(self.user, account, self.cleaned_data["datasets"], resources.disk_mb, code, sent)
         wished = wishes.weigh(self.cleaned_data, account, pools, placed.partitions, resources.gpus)
         if self.errors or environment is None:
             return

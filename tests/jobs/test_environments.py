@@ -1,11 +1,15 @@
 """Saving an environment, and what a job gets from it. tests/stack/test_environments.py prepares and runs them."""
 
+import json
+
 import pytest
 
-from clusters.models import Cluster, OwnEnvironment
+from clusters import actions
+from clusters.models import Account, Cluster, OwnEnvironment
 from gpuportal.schedulers import launcher
 from gpuportal.schedulers.environments.description import Found
 from tests.people import upload
+from workers import spec
 
 
 def add(person, status=201, **fields):
@@ -110,7 +114,32 @@ def test_one_that_a_job_needs_cannot_be_deleted(alice):
     assert alice.api.delete(route).status_code == 409
     alice.api.post(f"/api/v1/jobs/{job.pk}/cancel")
     assert alice.api.delete(route).status_code == 204
+    assert 'value="a" selected>a: deleted' in alice.page(f"/jobs/{job.pk}/again")
     assert add(alice, kind="venv", source="/a").name == "a"
+
+
+def test_a_dataset_cannot_arrive_under_the_name_of_the_environments_archive(alice):
+    ready(alice, Found(archive="~/envs/cifar.tar"), kind="packed", source="envs/cifar.tar")
+    alice.api.post("/api/v1/datasets", {"name": "data", "path": "~/data/cifar.tar", "cluster": "practice-htcondor"})
+    assert "has that name there too" in alice.refusal(environment="cifar", datasets="data")
+
+
+def test_other_datasets_make_a_resume_a_corrected_one(alice):
+    codes = []
+    for name in ("one", "two"):
+        alice.api.post("/api/v1/datasets", {"name": name, "path": f"/{name}", "cluster": "practice-slurm"})
+        job = alice.submit(cluster="practice-slurm", datasets=f"{name}=data")
+        codes.append(json.loads(spec.render(job.submissions.get(), "shared"))["code"])
+    assert codes[0] != codes[1]
+
+
+def test_environments_outlast_their_account_and_fail_under_another_user_name(alice):
+    environment = ready(alice, Found(prefix="/a"), kind="venv", source="/a")
+    Account.objects.filter(pk=environment.account_id).update(owner=alice.user)
+    actions.remove(environment.account)
+    actions.save(environment.account.cluster, alice.user.pk, actions.Login("password", "other", "", "", "", ""), "jobs")
+    environment.refresh_from_db()
+    assert (environment.state, environment.problem[:25]) == ("failed", "It was prepared as nobody")
 
 
 def test_the_form_of_a_real_cluster_starts_with_the_users_newest_or_last_choice(alice):

@@ -38,6 +38,12 @@ def test_files_as_people_save_them_are_read(text, conda, pip):
     assert packages(text) == (conda or ["python=3.11", "pip"], pip)
 
 
+def test_an_export_with_nothing_of_linux_loses_its_build_strings():
+    names = ["bzip2", "libffi", "ncurses", "openssl", "python", "libgfortran"]
+    text = "dependencies:\n" + "".join(f"- {name}=3.9=h1_0\n" for name in names)
+    assert packages(text)[0] == [f"{name}=3.9" for name in names[:-1]]
+
+
 def test_a_python_is_added_only_where_the_file_names_none():
     assert packages("dependencies: [numpy]", "3.8")[0] == ["numpy", "python=3.8"]
     assert "3.8 was not used" in recipes.read("dependencies: [python=3.9]", "3.8").notes[0]
@@ -48,6 +54,7 @@ def test_a_python_is_added_only_where_the_file_names_none():
     [
         ("# nothing\n", "type the packages"),
         ("-r base.txt", "“-r base.txt” names a file"),
+        ("torch==2.4.1 --index-url https://x.test/cu118", "on a line of its own"),
         ("./wheels/a.whl", "names a file"),
         ("import torch", "“import torch” is not a requirement"),
         ("numpy=1.26", "“numpy=1.26” is not a requirement"),

@@ -209,3 +209,16 @@ def test_a_submodule_gets_neither_another_servers_token_nor_the_accounts_files(a
     assert "one of the commit's submodules" in fetched_with(f"{other.url}/library").reason
     assert other.logins == []
     assert "Give the submodule an https or ssh address" in fetched_with(library.path).reason
+
+
+def test_a_dataset_cannot_hide_a_commits_files_and_the_folder_goes(alice, stage, login_home):
+    Repository(login_home / "study", {"train.py": "import data", "data/__init__.py": ""})
+    alice.api.post("/api/v1/datasets", {"name": "data", "path": str(login_home), "cluster": "practice-slurm"})
+    job = stage(git_url="~/study", datasets="data")
+    assert "since the commit has data/__init__.py" in job.reason
+    assert job.submissions.get().tidy_due
+
+
+def test_a_commit_for_several_nodes_is_read_for_srun(stage, login_home):
+    Repository(login_home / "study", {"run.sh": "srun python train.py"})
+    assert "srun in it would start" in " ".join(stage(git_url="~/study", entry="run.sh", nodes=2).warnings)

@@ -119,6 +119,15 @@ def test_a_folder_goes_once_its_job_has_left_and_all_of_it_is_here(run):
     assert run.offered() == ["model.tar.gz", 1]
 
 
+def test_other_nodes_logs_and_runner_files_do_not_keep_a_folder(run):
+    succeed(run, weights=True)
+    for name in ("starts/0001/node-1.txt", "work/0001.node1.runner/plan"):
+        run.write(name, b"more")
+    run.leave(Cause.EXITED)
+    run.keep_house()
+    assert not run.folder.exists()
+
+
 @pytest.mark.parametrize(
     "left",
     [

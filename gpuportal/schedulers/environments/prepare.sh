@@ -177,7 +177,8 @@ pack() {
     say "Packing it"
     fact made "$folder/$archive_name"
     "$scratch/packer/bin/conda-pack" --quiet --compress-level 3 --n-threads 2 --force --prefix "$packed" \
-        --output "$folder/$archive_name" "$@" 2> >(grep -v "^- " >&2) || {
+        --output "$folder/$archive_name" "$@" 2> "$scratch/complaints" || {
+        cat "$scratch/complaints"
         rm -f "$folder/$archive_name"
         fail "conda-pack could not pack it. The end of the log says why."
     }

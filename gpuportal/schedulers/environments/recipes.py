@@ -11,13 +11,14 @@ _INVISIBLE = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufef
 _FOREIGN = re.compile(
     r"vc|vc14_runtime|vcomp14|vs20\d\d_runtime|ucrt|pywin32(-ctypes)?|pypiwin32|pywinpty|winpty|wincertstore|icc_rt"
     r"|win[-_]inet[-_]pton|m2w64-.*|msys2-.*|libwinpthread|(console|powershell)_shortcut|windows-curses|tensorflow-intel"
-    r"|appnope|pyobjc.*|python\.app|libcxx|tensorflow-(metal|deps)"
+    r"|appnope|pyobjc.*|python\.app|libcxx(-devel)?|cctools|ld64|.*_(osx|win)-(arm)?64|tensorflow-(metal|deps)"
 )
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _REQUIREMENT = re.compile(rf"{_NAME}\s*(\[[^\]]*\])?\s*(\(?\s*(===?|[<>]=?|[~!]=).*|@\s*[\w+]+://.*|;.*|--hash.*)?")
 _EXPORTED = re.compile(rf"({_NAME})==?([^=\s]+)=(\S+)")
+_INDEX = r"(?:-[if]|--(?:index-url|extra-index-url|find-links))"
 _OPTION = re.compile(
-    r"(-[if]|--(index-url|extra-index-url|find-links|trusted-host|(no|only)-binary|use-feature))[\s=]*\S+"
+    rf"({_INDEX}|--(trusted-host|(no|only)-binary|use-feature))[\s=]*\S+"
     r"|--(pre|prefer-binary|no-index|require-hashes)"
 )
 
@@ -125,6 +126,8 @@ def _installable(lines: list[str], notes: list[str]) -> list[str]:
             notes.append(f"“{line}” was left out. Your project's own code comes with each job.")
         elif remote := re.fullmatch(r"(?:-e\s*|--editable[\s=]+)?((?:git\+\w+|https?)://\S+)", line):
             kept.append(remote[1])
+        elif index := re.fullmatch(rf"({_NAME}\S*)\s+({_INDEX}[\s=]+\S+)", line):  # pip would pass over it there
+            raise ValueError(f"Put “{index[2][:100]}” on a line of its own. It then holds for all packages.")
         elif _REQUIREMENT.fullmatch(line) or _OPTION.fullmatch(line):
             kept.append(line)
         elif re.match(r"-[rce]|--(requirement|constraint|editable)|[.~/]|file:|[A-Z]:\\", line):
@@ -140,9 +143,12 @@ def _for_linux(conda: list[str], pip: list[str], notes: list[str]) -> tuple[list
     # A line with a marker says for itself where it applies.
     foreign = [line for line in (*conda, *pip) if _FOREIGN.fullmatch(_name(line)) and ";" not in line]
     is_linux = any(re.match(r"ld_impl_linux|_libgcc_mutex", line) for line in conda)
-    if is_linux or not foreign:
+    is_export = len(conda) > 5 and all(map(_EXPORTED.fullmatch, conda))
+    if is_linux or not (foreign or is_export):
         return conda, pip
-    notes.append(f"The file comes from macOS or Windows, so these were left out: {_listed([*map(_name, foreign)])}.")
+    foreign += [line for line in conda if _name(line).startswith("libgfortran")]  # macOS numbers it apart
+    left_out = f", so these were left out: {_listed([*map(_name, foreign)])}" if foreign else ""
+    notes.append(f"The file comes from macOS or Windows{left_out}.")
     if any(map(_EXPORTED.fullmatch, conda)):
         notes.append("Its build strings were dropped. If it fails, use “conda env export --from-history”.")
     conda = [_EXPORTED.sub(r"\1=\2", line) for line in conda if line not in foreign]

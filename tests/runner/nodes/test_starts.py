@@ -1,5 +1,6 @@
 """A start on several nodes has one journal, one log and one end."""
 
+import concurrent.futures
 import json
 import signal
 import socket
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuportal.runner import wire
+from gpuportal.runner import meeting, wire
 from gpuportal.runner.folder import LocalFolder
 from gpuportal.runner.merging import Lines, MergedLog
 from gpuportal.runner.streams import Stream
@@ -173,3 +174,16 @@ def test_only_a_caller_with_the_key_is_heard():
         host.join()
 
     assert [link and link.receive() for link in accepted] == [None, None, "hello"]
+
+
+def test_the_first_node_learns_that_another_cannot_reach_it(tmp_path, monkeypatch):
+    def blocked(*_):
+        raise ConnectionRefusedError("blocked")
+
+    monkeypatch.setattr(meeting.wire, "dial", blocked)
+    monkeypatch.setattr(meeting, "DIALLING_SECONDS", 0)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        visit = threads.submit(meeting.visit, meeting.Seat(1, 2, tmp_path), lambda: False)
+        with pytest.raises(meeting.Unmet, match=r"cannot reach port \d+ of 127.0.0.1 \(blocked\)"):
+            meeting.host(meeting.Seat(0, 2, tmp_path))
+        assert isinstance(visit.exception(), meeting.Unmet)
