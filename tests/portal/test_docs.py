@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 def test_every_route_is_documented_and_no_other():
     paths = api.get_openapi_schema(path_prefix="")["paths"]
     routes = {
-        f"{method.upper()} {path.replace('job_id', 'id')}" for path, methods in paths.items() for method in methods
+        f"{method.upper()} {re.sub('[a-z]+_id', 'id', path)}" for path, methods in paths.items() for method in methods
     }
     assert routes == set(re.findall(r"^\| `([A-Z]+ /\S+)`", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
 

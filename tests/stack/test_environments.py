@@ -203,12 +203,15 @@ ln -s ../usr/bin/bash root/bin/bash && ln -s bash root/bin/sh && touch root/etc/
 libc=$(dirname $(ldd /bin/sh | grep -o '/.*/libc.so.6'))
 cp -L --parents $(ldd /bin/sh | grep -o '/[^ ]*ld-linux[^ ]*') $libc/lib{c,m}.so.6 $libc/libdl.so.2 \\
     $libc/libpthread.so.0 $libc/lib{rt,util}.so.1 root
-# The sandbox has no FUSE, so an image is unpacked in place of being mounted.
-# Debian's HTCondor lacks the image with which it tests Apptainer, and has only the same as a folder.
-printf '#!/bin/bash\\nAPPTAINER_UNSQUASH=1 PATH=%s/bin:/usr/bin:/bin exec apptainer %s\\n' \\
-    $tools '"${@/exit_37.sif/singularity_test_sandbox}"' > bin/apptainer
+PATH=$tools/bin:$PATH apptainer build image.sif root
+# The sandbox can neither mount nor unpack a SIF file, so Apptainer is given the folder that it was made from.
+# Debian's HTCondor has the image with which it tests Apptainer only as a folder.
+cat > bin/apptainer << END
+#!/bin/bash
+set -- "\\${@/exit_37.sif/singularity_test_sandbox}"
+PATH=$tools/bin:/usr/bin:/bin exec apptainer "\\${@/*image.sif/$PWD/root}"
+END
 chmod +x bin/apptainer
-bin/apptainer build image.sif root
 mkdir modules && echo 'prepend_path("PATH", "'$PWD/bin'")' > modules/apptainer.lua
 echo "export MODULEPATH=~/modules; . $tools/lmod/lmod/init/bash" > .bashrc
 echo "SINGULARITY = $PWD/bin/apptainer" > ../htcondor/extra.conf

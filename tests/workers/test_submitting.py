@@ -120,10 +120,10 @@ def test_a_job_that_cannot_be_staged_holds_up_no_other(link, alice, monkeypatch)
     jobs = [alice.submit(cluster=link.cluster, gpus=0) for _ in range(3)]
     stage = link.scheduler.stage
 
-    def stage_but_one(request, files):
+    def stage_but_one(request, *rest):
         if request.token == jobs[1].submissions.get().token:
             raise Unreachable("The transfer stalled.")
-        stage(request, files)
+        stage(request, *rest)
 
     monkeypatch.setattr(link.scheduler, "stage", stage_but_one)
     for _ in range(2):
