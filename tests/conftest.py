@@ -1,3 +1,4 @@
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -23,9 +24,15 @@ def pytest_collection_modifyitems(config, items):
         folder = item.path.parent.name
         lane = "apart" if item.path.name in APART else folder if folder in OWN_LANES else "rest"
         item.add_marker(pytest.mark.xdist_group(lane))
+    if os.environ.get("GPUPORTAL_TEST_DATABASE_URL"):  # a second pass, which has nothing to tell the other tests
+        items[:] = [item for item in items if _uses_database(item)]
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def _uses_database(item):
+    return {"db", "transactional_db"} & {*item.fixturenames} or item.get_closest_marker("django_db")
 
 
 @pytest.fixture(scope="session")

@@ -76,6 +76,7 @@ def test_a_script_that_never_reaches_its_checkpoint_has_not_succeeded(make_job):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_corrupt_checkpoint_falls_back_and_one_that_does_not_fit_is_an_error(make_job):
     job = make_job(SCRIPTS / "arrays.py", checkpoint_epochs=2)
     job.evict("Epoch 6/6", checkpoint=4, number=signal.SIGKILL)

@@ -8,7 +8,8 @@ from tests.runner.keras_checks import lines, predictions, told, warn
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("where", ["after", pytest.param("inside", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("where", ["after", "inside"])
 def test_every_epoch_is_trained_once_through_rounds_and_an_eviction(make_job, tmp_path, where):
     job = make_job(SCRIPTS / "exits_85.py", arguments=[where], checkpoint_epochs=100)
     first = warn(job, "After 30 steps")

@@ -67,6 +67,7 @@ def test_a_model_that_needs_the_scripts_code_comes_with_its_weights_and_a_notice
     assert "the script's own code (Double, a lambda)" in start.notices[0]
 
 
+@pytest.mark.full
 def test_an_unseeded_split_and_a_best_file_with_a_pattern_survive_an_eviction(make_job):
     job = make_job(
         """

@@ -33,7 +33,7 @@ def press(page, name):
     page.get_by_role("button", name=name).click()
 
 
-@pytest.mark.parametrize("cluster", CLUSTERS)
+@pytest.mark.parametrize("cluster", [CLUSTERS[0], pytest.param(CLUSTERS[1], marks=pytest.mark.full)])
 def test_the_main_job(page, cluster, tmp_path):
     page.get_by_role("link", name="New job").click()
     page.get_by_label("Script").set_input_files(ROOT / "examples" / "train_digits.py")
@@ -72,6 +72,7 @@ def test_the_main_job(page, cluster, tmp_path):
     assert int(steps) == 20 * 203  # the optimizer's state came through the eviction
 
 
+@pytest.mark.full
 def test_a_job_is_paused_moved_corrected_and_evaluated(page):
     script = """
 import sys, time, keras, numpy

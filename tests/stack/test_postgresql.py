@@ -39,10 +39,20 @@ def database_url():
         shutil.rmtree(folder)
 
 
-def test_the_database_tests_pass(database_url):
-    folders = [f"tests/{name}" for name in ("clusters", "jobs", "portal", "workers")]
+# The long ones spend their time in scripts and shells, not in queries.
+LONG = [f"tests/workers/test_{name}.py" for name in ("fetching", "keeping", "resuming", "trial_runs")]
+SHORT = [f"tests/{name}" for name in ("clusters", "datasets", "jobs", "portal", "workers")]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "chosen",
+    [[*SHORT, *(f"--ignore={path}" for path in LONG)], pytest.param(LONG, marks=pytest.mark.full)],
+    ids=["short", "long"],
+)
+def test_the_database_tests_pass(database_url, chosen):
     environment = {**os.environ, "GPUPORTAL_TEST_DATABASE_URL": database_url}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *folders]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *chosen]
     ran = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stdout[-8000:]
 
