@@ -18,6 +18,7 @@ def packages(text, python=""):
     ("text", "conda", "pip"),
     [
         ("torch==2.4.1  # pinned\r\n\r\nnumpy>=1,<2", ["python=3.11", "pip"], ["torch==2.4.1", "numpy>=1,<2"]),
+        ("```yaml\ndependencies: [python=3.9]\n```", ["python=3.9"], []),
         ("python==3.9\njax[cuda12]", ["python=3.9", "pip"], ["jax[cuda12]"]),
         ("-i https://x.test\na \\\n --hash=sha256:00", None, ["-i https://x.test", "a   --hash=sha256:00"]),
         ("-e .\n-e git+https://x.test/a@1#egg=a\nb @ file:///tmp/b", None, ["git+https://x.test/a@1#egg=a", "b"]),

@@ -36,6 +36,7 @@ class Recipe:
 def read(text: str, python: str = "") -> Recipe:
     """`python` is the version for a file that names none. Raises ValueError, worded for the user."""
     text = re.sub(r"\r\n?", "\n", text.translate(_INVISIBLE)).rstrip("\x1a")
+    text = re.sub(r"(?m)^```.*", "", text)  # as pasted from a README
     if not re.sub(r"#.*", "", text).strip():
         raise ValueError("Choose an environment.yml or a requirements.txt, or type the packages, one on each line.")
     if re.search(r"(?m)^\s*@EXPLICIT", text):
