@@ -16,7 +16,8 @@ def own(user_id: int) -> QuerySet[OwnEnvironment]:
 def offered(user_id: int, account: Account) -> dict[str, AnyEnvironment]:
     """By name, with the cluster's default first."""
     mine = own(user_id).filter(account=account).defer("log", "packages")
-    return {environment.name: environment for environment in (*account.cluster.environments.all(), *mine)}
+    every: list[AnyEnvironment] = [*account.cluster.environments.all(), *mine]
+    return {environment.name: environment for environment in every}
 
 
 def usable(user_id: int, account: Account) -> list[str]:

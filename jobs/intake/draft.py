@@ -8,13 +8,14 @@ from typing import Any
 
 from django.db import transaction
 
-from clusters.models import Account, Environment, Pool
+from clusters.models import Account, Pool
 from gpuportal.runner.protection import Protection
 from gpuportal.schedulers import checkouts
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
 from jobs import actions, checkpoints, submissions, trials
 from jobs.datasets.choosing import Data
+from jobs.environments.choosing import AnyEnvironment
 from jobs.intake.code import Code, digest
 from jobs.intake.git import Repository
 from jobs.intake.origins import Origin
@@ -101,7 +102,7 @@ class Draft:
     trial: trials.Plan | None
     origin: Origin | None
     account: Account
-    environment: Environment
+    environment: AnyEnvironment
     pools: list[Pool]
     resources: Resources
     placement: Placement
