@@ -20,7 +20,9 @@ def test_minutes_that_a_pool_forced_stay_behind_in_it(alice):
 def test_a_new_script_replaces_the_old_one_in_whatever_order_the_files_are_stored(alice):
     job = alice.submit(script=upload("z.py"), files=[upload("a.py")], entry="python -u a.py")
     assert (job.is_shell, job.interpreter) == (False, "shell")
-    job.inputs.filter(name="z.py").update(id=job.inputs.get(name="a.py").pk + 1)
+    script = job.inputs.get(name="z.py")
+    script.delete()
+    script.save()  # as the last row
     assert {file.name for file in rerun(alice, job, script=upload("y.py")).inputs.all()} == {"y.py", "a.py"}
 
 

@@ -205,11 +205,11 @@ cp -L --parents $(ldd /bin/sh | grep -o '/[^ ]*ld-linux[^ ]*') $libc/lib{c,m}.so
     $libc/libpthread.so.0 $libc/lib{rt,util}.so.1 root
 PATH=$tools/bin:$PATH apptainer build image.sif root
 # The sandbox can neither mount nor unpack a SIF file, so Apptainer is given the folder that it was made from.
-# Debian's HTCondor has the image with which it tests Apptainer only as a folder.
+# It has no /var/tmp. Debian's HTCondor has the image with which it tests Apptainer only as a folder.
 cat > bin/apptainer << END
 #!/bin/bash
 set -- "\\${@/exit_37.sif/singularity_test_sandbox}"
-PATH=$tools/bin:/usr/bin:/bin exec apptainer "\\${@/*image.sif/$PWD/root}"
+APPTAINER_NO_MOUNT=tmp PATH=$tools/bin:/usr/bin:/bin exec apptainer "\\${@/*image.sif/$PWD/root}"
 END
 chmod +x bin/apptainer
 mkdir modules && echo 'prepend_path("PATH", "'$PWD/bin'")' > modules/apptainer.lua
