@@ -204,12 +204,13 @@ libc=$(dirname $(ldd /bin/sh | grep -o '/.*/libc.so.6'))
 cp -L --parents $(ldd /bin/sh | grep -o '/[^ ]*ld-linux[^ ]*') $libc/lib{c,m}.so.6 $libc/libdl.so.2 \\
     $libc/libpthread.so.0 $libc/lib{rt,util}.so.1 root
 PATH=$tools/bin:$PATH apptainer build image.sif root
-# The sandbox can neither mount nor unpack a SIF file, so Apptainer is given the folder that it was made from.
+PATH=$tools/bin:$PATH apptainer build --sandbox unpacked root
+# The sandbox can neither mount nor unpack a SIF file, so Apptainer is given the same image as a folder.
 # It has no /var/tmp. Debian's HTCondor has the image with which it tests Apptainer only as a folder.
 cat > bin/apptainer << END
 #!/bin/bash
 set -- "\\${@/exit_37.sif/singularity_test_sandbox}"
-APPTAINER_NO_MOUNT=tmp PATH=$tools/bin:/usr/bin:/bin exec apptainer "\\${@/*image.sif/$PWD/root}"
+APPTAINER_NO_MOUNT=tmp PATH=$tools/bin:/usr/bin:/bin exec apptainer "\\${@/*image.sif/$PWD/unpacked}"
 END
 chmod +x bin/apptainer
 mkdir modules && echo 'prepend_path("PATH", "'$PWD/bin'")' > modules/apptainer.lua
@@ -220,9 +221,9 @@ condor_restart -fast -daemon startd
 COUNTING = """\
 import json, os, sys, time
 from gpuportal import epochs
-passes = []
+passes, process = [], os.urandom(8).hex()
 for epoch in epochs(400, passes=passes):
-    passes.append(os.getcwd())
+    passes.append(process)
     print("epoch", epoch)
     time.sleep(0.2 if len(set(passes)) == 1 else 0)
 json.dump({"image": os.environ["APPTAINER_NAME"], "python": sys.version[:3], "passes": passes}, open("facts.json", "w"))
