@@ -38,8 +38,6 @@ _claiming = threading.Lock()
 def deliver(link: Link, submission: Submission) -> bool:
     """Returns whether all are there."""
     datasets = _of(submission)
-    if missing := [each["name"] for each in submission.job.datasets if each["key"] not in datasets]:
-        raise Refused(f"The dataset “{missing[0]}” has been deleted. Try again with another.")
     _check_paths(link, submission, list(datasets.values()))
     for dataset in datasets.values():
         if folder := _copy_folder(submission, dataset):
@@ -56,8 +54,7 @@ def deliver(link: Link, submission: Submission) -> bool:
 def for_spec(submission: Submission) -> list[dict[str, Any]]:
     datasets, described = _of(submission), []
     for each in submission.job.datasets:
-        if (dataset := datasets.get(each["key"])) is None:
-            raise Refused(f"The dataset “{each['name']}” has been deleted. Try again with another.")
+        dataset = datasets[each["key"]]
         if transferred := bool(layout.transfer(submission.account, dataset)):
             paths = layout.names_on_node(dataset)
         elif dataset.kind == Dataset.Kind.PATH:
@@ -89,12 +86,16 @@ def remove(link: Link, copy: DatasetCopy) -> None:
 
 
 def _of(submission: Submission) -> dict[str, Dataset]:
-    return {row.key: row for row in Dataset.objects.filter(key__in=[each["key"] for each in submission.job.datasets])}
+    keys = [each["key"] for each in submission.job.datasets]
+    datasets = {row.key: row for row in Dataset.objects.filter(key__in=keys)}
+    if missing := [each["name"] for each in submission.job.datasets if each["key"] not in datasets]:
+        raise Refused(f"The dataset “{missing[0]}” has been deleted. Try again with another.")
+    return datasets
 
 
 def _copy_folder(submission: Submission, dataset: Dataset) -> str | None:
     """By the submission, since the account's folder for jobs may have changed. None if the portal keeps no copy."""
-    if layout.shares_files(submission.account):
+    if submission.account.cluster.shares_files:
         root = posixpath.dirname(submission.folder)
         return None if dataset.kind == Dataset.Kind.PATH else layout.copy_folder(root, submission.account, dataset)
     ours = (place for place in submission.request.transfers if place.endswith(f"/{layout.copy_name(dataset)}"))
@@ -136,7 +137,7 @@ def _provide(link: Link, submission: Submission, dataset: Dataset, folder: str) 
         else:
             _download(link, submission, dataset, row)
         # HTCondor gives each start a copy of its own, and could not fill that one's folders if they were read-only.
-        read_only = layout.shares_files(submission.account)
+        read_only = submission.account.cluster.shares_files
         if dataset.unpack:
             _say(link, submission, f"Unpacking the dataset “{dataset}” on the cluster.")
             copy.take_tar(dataset.files or 0, dataset.size or 0, read_only)

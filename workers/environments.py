@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.db.models import QuerySet
 
-from clusters.models import Cluster, OwnEnvironment
+from clusters.models import OwnEnvironment
 from gpuportal.schedulers.environments import preparation, recipes
 from gpuportal.schedulers.errors import NoRoom, Refused
 from workers.link import Link
@@ -53,7 +53,7 @@ def _task(environment: OwnEnvironment) -> preparation.Task:
     return preparation.Task(
         folder=environment.folder,
         description=environment.given,
-        shares_files=cluster.scheduler == Cluster.Scheduler.SLURM,
+        shares_files=cluster.shares_files,
         recipe=recipes.read(environment.packages, environment.python) if environment.packages and is_wanted else None,
         has_gpus=not cluster.practice,
     )

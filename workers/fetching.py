@@ -119,6 +119,6 @@ def _warnings(job: Job, listing: Listing, uploaded: set[str]) -> list[str]:
             f"The job has only a Git LFS pointer in place of “{pointers[0]}”{others}. If the script needs the "
             "content, install git-lfs on the login node and run the job again, or give it as a dataset."
         )
-    if job.cluster.scheduler == "htcondor" and 2 * listing.size > job.disk_mb << 20:
+    if not job.cluster.shares_files and 2 * listing.size > job.disk_mb << 20:
         found.append(f"The commit alone needs {units.size(2 * listing.size)} of disk on the node. Ask for more.")
     return found

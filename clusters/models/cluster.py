@@ -59,6 +59,11 @@ class Cluster(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def shares_files(self) -> bool:
+        """Whether a job works in its job folder. Otherwise the scheduler carries its files to the node."""
+        return self.scheduler == self.Scheduler.SLURM
+
     def clean(self) -> None:
         self.jump_port = self.jump_port or 22
         for name in ("host_key", "jump_host_key"):

@@ -14,7 +14,7 @@ from clusters import access
 from gpuportal.schedulers import places
 from jobs import units
 from jobs.api.refusal import Refusal
-from jobs.datasets import layout, naming, receiving
+from jobs.datasets import naming, receiving
 from jobs.models.datasets import Dataset
 
 _SOURCES = {"filename": Dataset.Kind.UPLOAD, "path": Dataset.Kind.PATH, "address": Dataset.Kind.ADDRESS}
@@ -139,7 +139,7 @@ def _of_path(user: AbstractBaseUser, given: dict[str, Any]) -> dict[str, Any]:
     if (account := accounts.get(given["cluster"])) is None:
         advice = f"Choose one of {', '.join(accounts)}." if accounts else "Connect your account under Clusters."
         raise Refusal.of_fields({"cluster": [f"A path needs a cluster that is open to you. {advice}"]})
-    on_nodes = bool(given["on_nodes"]) and not layout.shares_files(account)
+    on_nodes = bool(given["on_nodes"]) and not account.cluster.shares_files
     if on_nodes and given["path"].startswith("~"):
         raise Refusal.of_fields({"path": ["HTCondor's nodes have another home. Give the whole path, from /."]})
     return {"cluster": account.cluster, "on_nodes": on_nodes}

@@ -85,7 +85,7 @@ def _check_usable(dataset: Dataset, account: Account) -> None:
             f"The dataset “{dataset}” is a path on {dataset.cluster}, which {cluster} cannot see. Choose "
             f"{dataset.cluster}, or a dataset that is an upload, an address or a path on {cluster}."
         )
-    if dataset.kind == Dataset.Kind.ADDRESS and layout.shares_files(account) and scheme not in places.DOWNLOADABLE:
+    if dataset.kind == Dataset.Kind.ADDRESS and cluster.shares_files and scheme not in places.DOWNLOADABLE:
         raise ValidationError(
             f"{cluster} cannot fetch the dataset “{dataset}”: only HTCondor reads {scheme}:// addresses. "
             "Add it by an https:// address, or by its path there."

@@ -5,14 +5,9 @@ from urllib.parse import unquote
 
 from clusters.models import Account
 from gpuportal.schedulers import places
-from gpuportal.schedulers.registry import SCHEDULERS
 from jobs.models.datasets import Dataset
 
 STORE = "datasets"  # beside the job folders
-
-
-def shares_files(account: Account) -> bool:
-    return SCHEDULERS[account.cluster.scheduler].access == "shared"
 
 
 def copy_folder(root: str, account: Account, dataset: Dataset) -> str:
@@ -29,7 +24,7 @@ def copy_name(dataset: Dataset) -> str:
 
 def transfer(account: Account, dataset: Dataset) -> str | None:
     """What the scheduler is to bring to the node, if anything."""
-    if shares_files(account) or dataset.on_nodes:
+    if account.cluster.shares_files or dataset.on_nodes:
         return None
     if dataset.kind != Dataset.Kind.UPLOAD:
         return dataset.source

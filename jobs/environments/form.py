@@ -89,7 +89,7 @@ class EnvironmentForm(forms.Form):
             return
         given = self.cleaned_data
         account, kind = given["cluster"], given["kind"]
-        shares_files = account.cluster.scheduler == Cluster.Scheduler.SLURM
+        shares_files = account.cluster.shares_files
         made = self.environment = OwnEnvironment(owner_id=self.user.pk, account=account, kind=kind)
         made.pack = kind in (Kind.BUILD, Kind.CONDA) and not shares_files and given["pack"] is not False
         suggestion = ""
