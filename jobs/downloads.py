@@ -1,8 +1,9 @@
 """Responses that a browser saves or shows as text, and never runs."""
 
-from django.http import FileResponse, Http404, StreamingHttpResponse
+from django.http import FileResponse, Http404, HttpResponse, StreamingHttpResponse
 
 from jobs import logs
+from jobs.doctoring import showing
 from jobs.models import Artifact, Blob, Job
 
 
@@ -37,6 +38,11 @@ def _upload(blob: Blob, name: str) -> FileResponse:
     return FileResponse(
         blob.path.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
     )
+
+
+def slowdown_report(job: Job) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="job-{job.pk}-slowdown.txt"'}
+    return HttpResponse(showing.report(job), content_type="text/plain; charset=utf-8", headers=headers)
 
 
 def log(job: Job, offset: int = 0) -> StreamingHttpResponse:

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from jobs import checkpoints, submissions, trials
+from jobs.doctoring import diagnosis
 from jobs.models import Artifact, Job
 from jobs.states import State
 from jobs.transitions import move
@@ -19,8 +20,7 @@ def end(job: Job, outcome: State, reason: str = "") -> None:
         outcome, reason = State.CANCELLED, ""
     if job.is_trial and outcome != State.CANCELLED:
         outcome, reason = trials.conclude(job, reason)
-    if outcome not in (State.FAILED, State.HELD):
-        job.findings = []
+    diagnosis.at_end(job, outcome, reason)
     job.outcome, job.reason = outcome, reason
     if job.state != State.SYNCING:
         move(job, State.SYNCING, "Fetching its last files.", reason)

@@ -1,4 +1,4 @@
-"""A job's metrics over its epochs."""
+"""A job's metrics over its epochs, or its steps."""
 
 import math
 import struct
@@ -13,13 +13,15 @@ Point = tuple[float, float | None]
 _PACKED = struct.Struct("<dd")
 
 
-def append(job: Job, points: Mapping[str, Sequence[Point]]) -> None:
-    known = {series.name: series for series in job.series.all()}
+def append(
+    job: Job, points: Mapping[str, Sequence[Point]], source: str = Series.Source.HOOK, axis: str = Series.Axis.EPOCH
+) -> None:
+    known = {series.name: series for series in job.series.filter(source=source, axis=axis)}
     for name, new in points.items():
         if name not in known:
             if len(known) >= settings.MAX_METRICS:
                 continue
-            known[name] = job.series.create(name=name)
+            known[name] = job.series.create(name=name, source=source, axis=axis)
         series = known[name]
         data = b"".join(_PACKED.pack(x, math.nan if y is None else y) for x, y in new)
         disk.append(series.path, series.points * _PACKED.size, data)
@@ -28,7 +30,13 @@ def append(job: Job, points: Mapping[str, Sequence[Point]]) -> None:
 
 
 def read(job: Job) -> dict[str, list[Point]]:
-    return {series.name: _points(series) for series in sorted(job.series.all(), key=lambda series: order(series.name))}
+    return {series.name: points(series) for series in shown(job)}
+
+
+def shown(job: Job) -> list[Series]:
+    """One for each name: the hook's, or else the log's latest."""
+    ranked = sorted(job.series.all(), key=lambda series: series.source == Series.Source.HOOK)
+    return sorted({series.name: series for series in ranked}.values(), key=lambda series: order(series.name))
 
 
 def order(name: str) -> tuple[bool, str, int]:
@@ -49,13 +57,13 @@ def thin(points: list[Point], most: int) -> list[Point]:
     return [points[index] for index in sorted(kept)]
 
 
-def _points(series: Series) -> list[Point]:
+def points(series: Series) -> list[Point]:
     with series.path.open("rb") as file:
         data = file.read(series.points * _PACKED.size)
-    points: list[Point] = []
+    found: list[Point] = []
     for x, y in _PACKED.iter_unpack(data):
         # A resumed job trains some epochs again, and those replace the ones that were lost.
-        while points and points[-1][0] >= x:
-            points.pop()
-        points.append((int(x) if x.is_integer() else x, None if math.isnan(y) else y))
-    return points
+        while found and found[-1][0] >= x:
+            found.pop()
+        found.append((int(x) if x.is_integer() else x, None if math.isnan(y) else y))
+    return found

@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
+from jobs import findings
 from jobs.models import Event, Job
 from jobs.states import FINISHED, MOVES, IllegalMove, State
 
@@ -30,6 +31,7 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
             raise IllegalMove(f"A job that is {job.state} cannot become {state}.")
         Event.objects.create(job=job, kind=Event.Kind.STATE, state=state, text=text)
     job.state, job.reason = state, reason
+    findings.outdate(job, state)
     if state == State.RUNNING:
         job.silent_since = timezone.now()
     else:

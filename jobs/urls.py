@@ -1,7 +1,7 @@
 from django.urls import path
 
 from jobs import actions
-from jobs.views import browse, detail, files, importing, listing, new, trial
+from jobs.views import browse, detail, doctor, files, importing, listing, new, trial
 
 app_name = "jobs"
 urlpatterns = [
@@ -24,6 +24,9 @@ urlpatterns = [
     path("jobs/<int:job_id>/files", browse.page, name="files"),
     path("jobs/<int:job_id>/delete", detail.delete, name="delete"),
     path("jobs/<int:job_id>/charts", files.charts, name="charts"),
+    path("jobs/<int:job_id>/telemetry", doctor.telemetry, name="telemetry"),
+    path("jobs/<int:job_id>/slowdown", doctor.report, name="slowdown"),
+    path("jobs/<int:job_id>/remedy", doctor.remedy, name="remedy"),
     path("jobs/<int:job_id>/log", files.log, name="log"),
     path("jobs/<int:job_id>/log/view", files.log_view, name="log-view"),
     path("jobs/<int:job_id>/inputs/<int:input_id>", files.input_file, name="input"),

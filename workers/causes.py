@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from gpuportal.doctor.findings import Finding
 from gpuportal.schedulers.values import Cause
-from jobs import shortages, units
+from jobs import findings, shortages, units
+from jobs.doctoring import diagnosis, remedies
 from jobs.models import Job
 
 
@@ -30,12 +32,13 @@ def explain(job: Job, cause: Cause | None, said: str, held: bool = False) -> str
     return f"The job ended without a result.{_quoted(said)}"
 
 
-def findings(job: Job, cause: Cause | None, said: str) -> list[dict[str, object]]:
+def note(job: Job, cause: Cause | None, said: str) -> None:
+    """As the job's finding. Call with the job locked."""
     if meaning := _meaning(job, cause):
-        return [
-            {"cause": meaning.finding, "fatal": True, "evidence": said or meaning.happened, "advice": meaning.advice}
-        ]
-    return []
+        found = [Finding(meaning.finding, True, meaning.happened, said or meaning.happened, meaning.advice)]
+    else:
+        found = diagnosis.said_by_scheduler(said)
+    findings.put(job, findings.SCHEDULER, [remedies.add(job, finding) for finding in found])
 
 
 def _quoted(said: str) -> str:

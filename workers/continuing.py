@@ -32,7 +32,6 @@ def go_on(submission: Submission, cause: Cause, said: str) -> None:
         if idle > 1:
             following.due = retry_time(idle)
             following.save()
-        job.findings = []
         move(job, State.SUBMITTING, f"{happened} The portal is submitting it again.")
         submission.refresh_from_db()
         submission.job = job
@@ -42,7 +41,7 @@ def give_up(submission: Submission, cause: Cause, said: str, reason: str) -> Non
     """Take the job from its scheduler, and fail it. Call with the job locked."""
     job = submission.job
     submission.save()
-    job.findings = causes.findings(job, cause, said)
+    causes.note(job, cause, said)
     submissions.withdraw(job, at_once=job.is_trial)  # a trial has nothing to save
     starts.close_all(submission)
     job.submissions.filter(settled=None).update(settled=timezone.now())

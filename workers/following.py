@@ -13,6 +13,8 @@ from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.growth import JOURNAL_BYTES, RESULT_BYTES
 from gpuportal.schedulers.values import Growth
 from jobs import logs, units
+from jobs.doctoring import diagnosis, examining
+from jobs.doctoring.examining import Exam
 from jobs.models import Event, Job, Submission
 from jobs.states import State
 from jobs.transitions import record
@@ -58,7 +60,11 @@ def _take_in(link: Link, submission: Submission, growths: Sequence[Growth]) -> b
         with link.changing(submission):
             submission.missing_since = None
             if not submission.settled:
-                _append(submission, streams)
+                with examining.opened(submission.job) as exam:
+                    _append(submission, streams, exam)
+                    exam.read_log()
+                    if all(map(_is_whole, streams)):  # or the log would seem silent while it lags behind
+                        diagnosis.while_running(exam)
     if not all(map(_is_whole, [*streams, *(result for result in results if result.size <= RESULT_BYTES)])):
         # A file that cannot be read must not be asked for in a tight loop.
         return bool(submission.offsets != offsets)
@@ -103,7 +109,7 @@ def _has_settled(moment: datetime) -> bool:
     return older_than(moment, settings.RESULT_SETTLE_SECONDS)
 
 
-def _append(submission: Submission, streams: Sequence[Growth]) -> None:
+def _append(submission: Submission, streams: Sequence[Growth], exam: Exam) -> None:
     unfinished: str | None = None
     for growth in streams:
         # Starts are taken in order, so the next one waits while this one has more.
@@ -114,18 +120,20 @@ def _append(submission: Submission, streams: Sequence[Growth]) -> None:
         if not (data := _usable(growth)):
             continue
         submission.offsets[growth.path] = growth.offset + len(data)
-        is_journal = _kind(growth) == "journal"
-        within_limit = _append_journal(submission, growth, data) if is_journal else _append_log(submission.job, data)
+        if _kind(growth) == "journal":
+            within_limit = _append_journal(submission, growth, data, exam)
+        else:
+            within_limit = _append_log(submission.job, data)
         if not within_limit:
             submission.offsets[growth.path] = PAST_ANY_END
 
 
-def _append_journal(submission: Submission, growth: Growth, data: bytes) -> bool:
+def _append_journal(submission: Submission, growth: Growth, data: bytes, exam: Exam) -> bool:
     if growth.size > MAX_JOURNAL_BYTES:
         text = f"The journal has grown past {units.size(MAX_JOURNAL_BYTES)}, so progress and checkpoints stop here."
         record(submission.job, Event.Kind.NOTICE, text)
         return False
-    journal.take_in(submission, _start(growth), data)
+    journal.take_in(submission, _start(growth), data, exam)
     return True
 
 

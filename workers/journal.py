@@ -1,4 +1,4 @@
-"""Turn a start's journal into progress, metrics, checkpoints to fetch and the timeline."""
+"""Turn a start's journal into progress, metrics, telemetry, checkpoints to fetch and the timeline."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -7,17 +7,18 @@ from django.conf import settings
 
 from gpuportal.runner.protection import UNKNOWN
 from jobs import protection, series, units
+from jobs.doctoring.examining import Exam
 from jobs.models import Artifact, Event, Job, Submission
 from jobs.states import State
 from jobs.transitions import move, record
-from workers import discovery, records, starts, trials
+from workers import discovery, measurements, records, starts, trials
 from workers.records import Fields, count, number, text
 
 MAX_NOTICES = 200
 MAX_VERDICTS = 50
 
 
-def take_in(submission: Submission, folder: str, lines: bytes) -> None:
+def take_in(submission: Submission, folder: str, lines: bytes, exam: Exam) -> None:
     """Call with the job locked. Lines that make no sense are passed over."""
     reader = None
     for line in lines.split(b"\n"):
@@ -25,17 +26,19 @@ def take_in(submission: Submission, folder: str, lines: bytes) -> None:
             fields = records.fields(line)
         except records.Unreadable:
             continue
-        reader = reader or _Reader(submission, folder, records.moment(fields.get("time")))
+        reader = reader or _Reader(submission, folder, records.moment(fields.get("time")), exam)
         reader.read(fields)
     if reader:
         reader.finish()
 
 
 class _Reader:
-    def __init__(self, submission: Submission, folder: str, time: datetime | None) -> None:
+    def __init__(self, submission: Submission, folder: str, time: datetime | None, exam: Exam) -> None:
         self.submission = submission
         self.job = submission.job
         self.start = starts.find_or_open(submission, folder, time)
+        self.exam = exam
+        exam.keep_up()
         self.time = self.start.last_seen
         self.points: dict[str, list[series.Point]] = defaultdict(list)
         # After a node is lost, its start can go on writing beside the next one.
@@ -46,6 +49,8 @@ class _Reader:
     def read(self, fields: Fields) -> None:
         self.time = records.moment(fields.get("time")) or self.time
         self.start.last_seen = max(self.start.last_seen, self.time)
+        if self.is_newest and self.runs_present_code:
+            measurements.take_in(self.exam, fields, self.time.timestamp())
         match fields.get("event"):
             case "start" if not self.start.python:
                 self._start(fields)

@@ -30,6 +30,7 @@ from workers import (
     statuses,
     submitting,
     transfers,
+    waiting,
 )
 from workers.link import Address, Link
 from workers.pacing import Every
@@ -54,7 +55,7 @@ class AccountLoop(threading.Thread):
         self._side: set[str] = set()
         self._follow, self._tick, self._sample = Every(), Every(), Every()
         self._browse, self._housekeeping, self._offers = Every(), Every(), Every()
-        self._environments = Every()
+        self._environments, self._waiting = Every(), Every()
         self._pools: list[tuple[int, str, str]] = []
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
@@ -166,6 +167,8 @@ class AccountLoop(threading.Thread):
             self._look("query", lambda: statuses.query(link, listed))
             handles = [submission.handle for submission in listed.filter(ended=None, settled=None)]
             self._aside("collect", lambda: link.scheduler.collect(handles, watched))
+            if waiting.due(link).exists() and self._waiting.due(waiting.TICKS * account.cluster.tick_seconds - _SLACK):
+                self._aside("waiting", lambda: waiting.explain(link))
 
     def _look(self, name: str, call: Callable[[], bool]) -> None:
         """`call` returns whether the job folders should be read again at once."""

@@ -134,7 +134,7 @@ def _promised_a_result(submission: Submission) -> bool:
 
 def _stop(submission: Submission, outcome: State) -> None:
     job, cause = submission.job, Cause(submission.end_cause)
-    job.findings = causes.findings(job, cause, submission.end_reason)
+    causes.note(job, cause, submission.end_reason)
     endings.end(job, outcome, causes.explain(job, cause, submission.end_reason))
 
 

@@ -27,6 +27,8 @@ def render(submission: Submission, access: str) -> bytes:
         "identity": f"{job.pk}-{job.created.timestamp():.0f}",
         "first_start": submission.first_start,
         "most_idle_starts": settings.MAX_IDLE_STARTS,
+        "sample_seconds": None if job.is_trial else settings.SAMPLE_SECONDS,
+        "memory_budget": job.budget,
         "origin": _origin(job),
         "datasets": datasets.for_spec(submission),
         **trials.for_spec(job),

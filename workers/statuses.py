@@ -99,7 +99,6 @@ def _mirror(job: Job, submission: Submission, status: Status) -> None:
     if state == job.state:
         job.reason = reason
         return
-    job.findings = []
     if state == State.RUNNING:
         submission.node = submission.node or records.text(status.node, 255)
         move(job, state, "Running.")
@@ -109,7 +108,7 @@ def _mirror(job: Job, submission: Submission, status: Status) -> None:
         move(job, state, "Back in the queue.", reason)
     else:
         starts.close_all(submission)
-        job.findings = causes.findings(job, status.cause, records.text(status.reason, 2000))
+        causes.note(job, status.cause, records.text(status.reason, 2000))
         move(job, state, f"Held. {reason}", reason)
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+EXPLAIN = "say how far a job got and what went wrong, from its log"
 _SERVER_COMMANDS = {
     "start": "run the portal, its workers and the practice clusters",
     "link": "print a one-time sign-in link for a user",
@@ -29,9 +30,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _SERVER_COMMANDS.items():
         commands.add_parser(name, help=summary)
-    # Each command's own options are Django's to parse.
+    commands.add_parser("explain", help=EXPLAIN)
+    # Each command parses its own options.
     command = parser.parse_args(words[:1]).command
-    _run_in_django(words[1:] if command == "manage" else words)
+    if command == "explain":
+        from gpuportal.cli import explain
+
+        explain.main(words[1:])
+    else:
+        _run_in_django(words[1:] if command == "manage" else words)
 
 
 def _run_in_django(words: list[str]) -> None:

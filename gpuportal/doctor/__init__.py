@@ -1,1 +1,1 @@
-"""Reads what jobs print. Does no I/O."""
+"""Turns what jobs print, and what is measured of them, into progress and findings. Does no I/O."""

@@ -32,6 +32,8 @@ class Plan:
     origin: dict[str, str] | None = None  # kind, label and path
     restarts: bool = False  # each checkpoint restarts the script, as chirp is off
     identity: str = ""  # the same in all of a job's starts and rounds, and in no other job
+    sample_seconds: float | None = None
+    memory_budget: int | str | None = None
 
 
 class Exchange:

@@ -73,6 +73,8 @@ class Rounds:
             origin=self.origin,
             restarts=not context.folder.durable,
             identity=f"{context.spec.identity} {context.spec.seed}",
+            sample_seconds=context.spec.sample_seconds,
+            memory_budget=context.spec.memory_budget,
         )
         context.exchange.write_plan(plan)
 

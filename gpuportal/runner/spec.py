@@ -44,6 +44,8 @@ class Spec:
     secrets: tuple[str, ...] = ()
     datasets: tuple[dict[str, Any], ...] = ()
     trial: dict[str, Any] | None = None
+    sample_seconds: float | None = None
+    memory_budget: int | str | None = None  # megabytes, or "auto"
 
     @classmethod
     def read(cls, path: Path) -> Spec:
@@ -68,6 +70,8 @@ class Spec:
             secrets=tuple(fields.get("secrets") or ()),
             datasets=tuple(fields.get("datasets") or ()),
             trial=fields.get("trial"),
+            sample_seconds=fields.get("sample_seconds"),
+            memory_budget=fields.get("memory_budget"),
             code=fields.get("code") or "",
             keep_checkpoints=fields.get("keep_checkpoints"),
             most_idle_starts=fields.get("most_idle_starts"),

@@ -14,6 +14,7 @@ from gpuportal.schedulers.errors import ClusterError, NoRoom, Refused, Unreachab
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import check_handle, check_request
 from gpuportal.schedulers.offers import Offers
+from gpuportal.schedulers.prospects import Survey
 from gpuportal.schedulers.transport import Transport
 from gpuportal.schedulers.values import Absent, Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
@@ -107,7 +108,7 @@ class Scheduler(ABC):
         """Each handle's status by its token, from one look at the queue."""
         if not _checked(handles):
             return {}
-        known = self._queue()
+        known = self._present(handles)
         left = [handle for handle in handles if (handle.token, handle.id) not in known]
         for batch in batches(left, JOBS_PER_COMMAND):
             known = self._records(batch) | known
@@ -139,6 +140,11 @@ class Scheduler(ABC):
             raise Refused("The job is not running, so there is nothing to evict.")
         self._interrupt(handle, hard)
 
+    def survey(self, requests: Mapping[Handle, Request]) -> contextlib.closing[Survey]:
+        """Why these jobs wait, and what would match them, from one look at the queue and one at the machines."""
+        _checked(list(requests))
+        return contextlib.closing(self._survey(requests))
+
     @abstractmethod
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         """Count everybody's GPUs. One that is in use counts in the first pool that can claim it."""
@@ -158,6 +164,10 @@ class Scheduler(ABC):
     def _queue(self) -> Listing:
         """All of the account's jobs that carry a token."""
 
+    def _present(self, handles: Sequence[Handle]) -> Listing:
+        """The queue, as `query` tells it."""
+        return self._queue()
+
     @abstractmethod
     def _records(self, handles: Sequence[Handle]) -> Listing:
         """How jobs that have left the queue ended."""
@@ -165,6 +175,9 @@ class Scheduler(ABC):
     @abstractmethod
     def _history(self, tokens: Sequence[str]) -> Listing:
         """The scheduler's own records: empty where it keeps none."""
+
+    @abstractmethod
+    def _survey(self, requests: Mapping[Handle, Request]) -> Survey: ...
 
     @abstractmethod
     def _cancel(self, handles: Sequence[Handle]) -> None: ...

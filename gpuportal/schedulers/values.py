@@ -38,6 +38,13 @@ class Request:
     container: str = ""
     binds: tuple[str, ...] = ()
 
+    @property
+    def kind(self) -> str:
+        """The same for requests that the same machines match."""
+        sizes = (self.nodes, self.gpus, self.cpus, self.memory_mb, self.disk_mb, self.minutes)
+        schemes = sorted({place.partition("://")[0] for place in self.transfers if "://" in place})
+        return repr((sizes, sorted(self.flags.items()), self.partitions, self.site, self.container, schemes))
+
 
 @dataclass(frozen=True)
 class Handle:

@@ -8,7 +8,8 @@ from ninja import Query, Router, Status
 from jobs import actions, checkpoints, downloads, hints, listings, queries, series
 from jobs.api import fields, shapes
 from jobs.api.refusal import Refusal
-from jobs.intake import importing, prefill
+from jobs.doctoring import showing
+from jobs.intake import importing, prefill, remedying
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
 from jobs.intake.uploads import TOO_LARGE
@@ -104,6 +105,16 @@ def metrics(request: HttpRequest, job_id: int) -> Json:
     return series.read(_job(request, job_id))
 
 
+@router.get("/jobs/{int:job_id}/telemetry")
+def telemetry(request: HttpRequest, job_id: int) -> Json:
+    return showing.telemetry(_job(request, job_id))
+
+
+@router.get("/jobs/{int:job_id}/slowdown")
+def slowdown(request: HttpRequest, job_id: int) -> HttpResponseBase:
+    return downloads.slowdown_report(_job(request, job_id))
+
+
 @router.get("/jobs/{int:job_id}/events")
 def events(request: HttpRequest, job_id: int) -> list[Json]:
     return [shapes.event(event) for event in _job(request, job_id).events.all()]
@@ -197,6 +208,16 @@ def resume(request: HttpRequest, job_id: int) -> Status[Json]:
     if draft.trial:
         raise Refusal.of_fields({"trial": ["A job cannot be resumed as a trial run. Send this to rerun."]})
     draft.resume(job.pk)
+    return Status(202, show(request, job_id))
+
+
+@router.post("/jobs/{int:job_id}/remedy", response={202: dict})
+def remedy(request: HttpRequest, job_id: int) -> Status[Json]:
+    job = _job(request, job_id)
+    if not (label := fields.read(request, ["label"]).get("label")):
+        raise Refusal.of_fields({"label": ["Name a remedy, as the job's findings do."]})
+    chosen = remedying.find(job, label)
+    remedying.apply(job, chosen, _draft(request, remedying.fields(job, chosen)))
     return Status(202, show(request, job_id))
 
 

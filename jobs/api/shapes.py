@@ -15,7 +15,7 @@ _JOB = (
     *("entry", "arguments", "code_hash", "seed", "environment", "pools", "job_length"),
     *("gpus", "cpus", "memory_mb", "disk_mb", "minutes", "checkpoint_epochs", "checkpoint_minutes"),
     *("pause_requested", "keep_checkpoints", "sync_checkpoints", "outputs", "command", "variables"),
-    *("nodes", "secrets"),
+    *("nodes", "secrets", "step_seconds"),
 )
 
 
@@ -26,6 +26,7 @@ def job(row: Job) -> dict[str, Any]:
         **_pick(row, *_JOB),
         **dataclasses.asdict(SiteOptions(**row.site_options)),
         "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
+        "memory_budget": row.budget,
         "forecast": row.forecast or None,
         "protection": verdict and {**verdict.protection.event_fields(), "source": verdict.source},
         "git": row.git or None,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from secrets import randbelow
 from typing import Any
@@ -15,6 +16,7 @@ from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
 from jobs import actions, checkpoints, submissions, trials
 from jobs.datasets.choosing import Data
+from jobs.doctoring import examining
 from jobs.environments.choosing import AnyEnvironment
 from jobs.intake.code import Code, digest
 from jobs.intake.git import Repository
@@ -41,6 +43,8 @@ _CHANGES = {
     "memory_mb": "{:,} MB of memory",
     "disk_mb": "{:,} MB of disk",
     "minutes": "another time limit",
+    "memory_budget": "another memory budget",
+    "pools": "other pools",
 }
 _DECIDE_PROTECTION = ("code_hash", "entry", "arguments", "variables")
 
@@ -105,6 +109,7 @@ class Draft:
     environment: AnyEnvironment
     pools: list[Pool]
     resources: Resources
+    memory_budget: str
     placement: Placement
     wishes: Wishes
     saving: Saving
@@ -136,14 +141,14 @@ class Draft:
             record(job, Event.Kind.REQUEST, f"Created for {self.account.cluster}{source}.")
         return job
 
-    def resume(self, job_id: int) -> Job:
+    def resume(self, job_id: int, check: Callable[[Job], object] = actions.check_resumable) -> Job:
         """The job keeps its seed, its origin and its history, and takes everything else from here."""
         if self.trial:
             raise IllegalMove("A job cannot be resumed as a trial run. Make the trial as a new job.")
         stored = self._store()
         fields = self._fields(stored)
         with locked(job_id) as job:
-            actions.check_resumable(job)
+            check(job)
             fields |= _learnt_by_fetching(job, fields["git"])
             changes = [
                 text.format(fields[name]) for name, text in _CHANGES.items() if fields[name] != getattr(job, name)
@@ -152,7 +157,7 @@ class Draft:
                 job.protection, job.saves = {}, ""
             for name, value in fields.items():
                 setattr(job, name, value)
-            job.findings = []
+            examining.begin_again(job)
             checkpoints.look_again(job.artifacts.all())
             job.inputs.all().delete()
             self._send(job, stored)
@@ -177,6 +182,7 @@ class Draft:
             "is_trial": self.trial is not None,
             "trial": {},
             "site_options": self.wishes.asked.given(),
+            "memory_budget": self.memory_budget,
             "warnings": self.warnings,
             "account": self.account,
             "environment": self.environment.name,

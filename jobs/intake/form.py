@@ -14,7 +14,7 @@ from clusters.models import Account, Cluster, Pool
 from jobs import trials
 from jobs.datasets import choosing as datasets
 from jobs.environments import choosing as environments
-from jobs.intake import arguments, entries, origins, patterns, placement, spanning, variables, wishes
+from jobs.intake import arguments, budgets, entries, origins, patterns, placement, spanning, variables, wishes
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
@@ -83,6 +83,7 @@ class JobForm(forms.Form):
     memory_mb = _count("Memory (MB)", 1, 10**8)
     disk_mb = _count("Disk (MB)", 1, 10**9)
     minutes = _count("Time limit (minutes)", 1, 366 * 1440)
+    memory_budget = _text("GPU memory budget", 100)
     gpu_model = _option("gpu_model", suggested=True)
     gpu_memory_mb = _count(wishes.LABELS["gpu_memory_mb"], 1, 10**7)
     gpu_capability = _option("gpu_capability")
@@ -134,6 +135,10 @@ class JobForm(forms.Form):
         return any(self.has_error(field, TOO_LARGE) for field in ("script", "files", "entry"))
 
     @property
+    def problems(self) -> str:
+        return " ".join(str(text) for texts in self.errors.values() for text in texts)
+
+    @property
     def is_exclusive(self) -> bool:
         return str(self["exclusive"].value()).lower() in _YES
 
@@ -142,6 +147,9 @@ class JobForm(forms.Form):
 
     def clean_variables(self) -> dict[str, str]:
         return variables.read(cast(MultiValueDict[str, str], self.data).getlist("variables"))
+
+    def clean_memory_budget(self) -> str:
+        return budgets.read(self.cleaned_data["memory_budget"])
 
     def clean_exclusive(self) -> bool:
         return self._is_on("exclusive")
@@ -218,6 +226,7 @@ class JobForm(forms.Form):
             environment=environment,
             pools=pools,
             resources=resources,
+            memory_budget=given["memory_budget"],
             placement=placed,
             wishes=wished,
             saving=saving,
@@ -225,6 +234,7 @@ class JobForm(forms.Form):
                 *((*code.warnings, *spanning.warnings(code, resources.nodes)) if code else ()),
                 *(*placed.warnings, *wished.warnings, *about_saving, *data.warnings),
                 *environments.warnings(environment),
+                *budgets.warnings(given["memory_budget"], code),
                 *variables.warnings(given["variables"]),
                 *secrets.warnings(account, given["secrets"], given["git_secret"], given["variables"]),
                 *_about_units(resources.memory_mb, wished.asked.gpu_memory_mb),

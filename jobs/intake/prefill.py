@@ -22,14 +22,14 @@ OF_A_CLUSTER = ("environment", "pools", "job_length", *sorted({*site_options.NAM
 
 
 def blank() -> QueryDict:
-    return _fields({**DEFAULTS, "keep_checkpoints": KEEP_CHECKPOINTS})
+    return as_fields({**DEFAULTS, "keep_checkpoints": KEEP_CHECKPOINTS})
 
 
 def example(user_id: int) -> QueryDict:
     """On a practice cluster if there is one, since its environment is known to have what the example imports."""
     script = uploads.keep(Upload.of(EXAMPLE, (settings.EXAMPLES / EXAMPLE).read_bytes()), user_id)
     cluster = Cluster.objects.filter(practice=True, enabled=True).first()
-    return _fields(
+    return as_fields(
         {
             **DEFAULTS,
             "cluster": cluster,
@@ -53,8 +53,9 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
         "checkpoint_epochs",
         "keep_checkpoints",
         "sync_checkpoints",
+        "memory_budget",
     )
-    data = _fields(
+    data = as_fields(
         {
             **{name: getattr(job, name) for name in same},
             "name": "" if job.name == default_name(job.project_name, job.entry, repository) else job.name,
@@ -117,7 +118,7 @@ def _entry(job: Job) -> str:
     return job.entry.removesuffix(".py") if job.entry.endswith(FROM_NOTEBOOK) else job.entry
 
 
-def _fields(values: Mapping[str, object]) -> QueryDict:
+def as_fields(values: Mapping[str, object]) -> QueryDict:
     data = QueryDict(mutable=True)
     for name, value in values.items():
         if value is not None:

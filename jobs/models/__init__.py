@@ -1,7 +1,20 @@
 from jobs.models import datasets, secrets  # noqa: F401
+from jobs.models.examination import Examination
 from jobs.models.files import Artifact, Blob, Input, OriginFile, Series
 from jobs.models.history import Event, Start
 from jobs.models.job import Job
 from jobs.models.submission import FolderRemoval, Submission
 
-__all__ = ["Artifact", "Blob", "Event", "FolderRemoval", "Input", "Job", "OriginFile", "Series", "Start", "Submission"]
+__all__ = [
+    "Artifact",
+    "Blob",
+    "Event",
+    "Examination",
+    "FolderRemoval",
+    "Input",
+    "Job",
+    "OriginFile",
+    "Series",
+    "Start",
+    "Submission",
+]

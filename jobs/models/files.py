@@ -148,13 +148,23 @@ class Artifact(models.Model):
 class Series(models.Model):
     """One metric's points, in a file of little-endian doubles: x, y, x, y..."""
 
+    class Source(models.TextChoices):
+        HOOK = "hook"
+        LOG = "log"
+
+    class Axis(models.TextChoices):
+        EPOCH = "epoch"
+        STEP = "step"
+
     job = models.ForeignKey(Job, models.CASCADE, related_name="series")
+    source = models.CharField(max_length=8, default=Source.HOOK)
+    axis = models.CharField(max_length=8, default=Axis.EPOCH)
     name = models.CharField(max_length=200)
     points = models.PositiveBigIntegerField(default=0, help_text="Points past this in the file were never committed.")
 
     class Meta:
         ordering = ["id"]
-        constraints = [models.UniqueConstraint(fields=["job", "name"], name="series_name")]
+        constraints = [models.UniqueConstraint(fields=["job", "source", "axis", "name"], name="series_name")]
 
     def __str__(self) -> str:
         return self.name

@@ -62,6 +62,7 @@ class Event(models.Model):
         STOP = "stop"
         NOTICE = "notice"
         PROTECTION = "protection"
+        FINDING = "finding"
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="events")
     time = models.DateTimeField(default=timezone.now)

@@ -51,6 +51,7 @@ class Job(models.Model):
     memory_mb = models.PositiveIntegerField()
     disk_mb = models.PositiveIntegerField()
     minutes = models.PositiveIntegerField(null=True)
+    memory_budget = models.CharField(max_length=10, blank=True, help_text="Empty, auto or megabytes.")
     site_options = models.JSONField(default=dict, help_text="Those that the user gave.")
     checkpoint_epochs = models.PositiveIntegerField(null=True)
     checkpoint_minutes = models.FloatField(null=True)
@@ -77,6 +78,7 @@ class Job(models.Model):
     step = models.PositiveIntegerField(null=True)
     steps = models.PositiveIntegerField(null=True)
     epochs_done = models.FloatField(default=0, help_text="With the fraction of the one under way.")
+    step_seconds = models.FloatField(null=True)
     seconds_left = models.FloatField(null=True)
     metrics = models.JSONField(default=dict)
     start_count = models.PositiveIntegerField(default=0)
@@ -111,6 +113,10 @@ class Job(models.Model):
         return ((self.finished or timezone.now()) - self.created).total_seconds()
 
     @property
+    def budget(self) -> int | str | None:
+        return int(self.memory_budget) if self.memory_budget.isdecimal() else self.memory_budget or None
+
+    @property
     def interpreter(self) -> str:
         return "shell" if self.command or self.is_shell else "python"
 
@@ -141,6 +147,10 @@ class Job(models.Model):
     @property
     def can_resume(self) -> bool:
         return self.state in RESUMABLE and not (self.cancel_requested or self.pause_requested)
+
+    @property
+    def can_remedy(self) -> bool:
+        return self.can_resume or (self.can_pause and self.state in (State.QUEUED, State.RUNNING))
 
     @property
     def can_abandon(self) -> bool:

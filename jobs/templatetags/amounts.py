@@ -6,11 +6,13 @@ from django import template
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
+from gpuportal.doctor import amounts
 from jobs import units
 
 register = template.Library()
 register.filter("size", units.size)
 register.filter("duration", units.duration)
+register.filter("seconds", amounts.seconds)
 register.filter("place", units.place)
 register.filter("shell", shlex.join)
 

@@ -14,8 +14,9 @@ CHART_POINTS = 2000
 @login_required
 @never_cache
 def charts(request: HttpRequest, job_id: int) -> HttpResponseBase:
-    metrics = series.read(queries.get(request.user, job_id))
-    return JsonResponse({"series": [[name, series.thin(points, CHART_POINTS)] for name, points in metrics.items()]})
+    shown = series.shown(queries.get(request.user, job_id))
+    lines = [[each.name, series.thin(series.points(each), CHART_POINTS)] for each in shown]
+    return JsonResponse({"series": lines, "axes": {each.name: each.axis for each in shown}})
 
 
 @login_required

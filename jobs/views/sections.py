@@ -8,11 +8,15 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
 from jobs import actions, checkpoints, protection, series, trials
+from jobs.doctoring import showing
 from jobs.intake import variables, wishes
 from jobs.models import Artifact, Job
 from jobs.views import timeline
 
-NAMES = ("heading", "actions", "protection", "status", "downloads", "timeline", "where", "provenance")
+NAMES = (
+    *("heading", "actions", "protection", "status", "downloads", "timeline", "where", "provenance"),
+    *("findings", "gpus"),
+)
 FRAMEWORKS = ("jax", "keras", "tensorflow", "tensorflow-cpu", "tensorflow_cpu", "torch")
 SHOWN_ARTIFACTS = 8
 
@@ -21,6 +25,7 @@ SHOWN_ARTIFACTS = 8
 class Sections:
     html: dict[str, SafeString]
     points: int
+    readings: int
 
     @property
     def digests(self) -> list[str]:
@@ -49,7 +54,16 @@ def render(job: Job, everything: bool) -> Sections:
     *earlier, last = job.submissions.select_related("account__cluster")
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
+    examination = showing.brief(job)
+    samples = showing.latest(examination)
+    # The job's reason already tells these, so only their buttons are added.
+    told = [finding for finding in job.findings if finding.get("title", "") in job.reason]
     context = {
+        "findings": [finding for finding in job.findings if finding not in told],
+        "told": told,
+        "samples": samples,
+        "any_gpus": any(sample.gpus for sample in samples),
+        "has_report": bool(examination.report),
         "metrics": sorted(job.metrics.items(), key=lambda metric: series.order(metric[0])),
         "site_options": {wishes.LABELS[name]: value for name, value in job.site_options.items()},
         "variables": variables.write(job.variables),
@@ -76,4 +90,4 @@ def render(job: Job, everything: bool) -> Sections:
         "more_artifacts": artifacts.count() - len(shown),
     }
     html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}
-    return Sections(html, job.series.aggregate(total=Sum("points"))["total"] or 0)
+    return Sections(html, job.series.aggregate(total=Sum("points"))["total"] or 0, examination.readings)

@@ -26,8 +26,7 @@ def submit_real(request: HttpRequest, job_id: int) -> HttpResponse:
         return redirect(real)
     entered = JobForm(cast(AbstractBaseUser, request.user), prefill.like(trial), pool_needed=True)
     if not entered.is_valid():
-        problems = " ".join(str(text) for texts in entered.errors.values() for text in texts)
-        messages.error(request, f"The job was not submitted. {problems}")
+        messages.error(request, f"The job was not submitted. {entered.problems}")
         return redirect("jobs:again", trial.pk)
     real = entered.draft.submit()
     actions.note_real_job(trial.pk, real)

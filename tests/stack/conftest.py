@@ -11,7 +11,7 @@ _numbers = itertools.count()
 
 @pytest.fixture(scope="session")
 def portal(tmp_path_factory):
-    portal = Portal(tmp_path_factory.mktemp("portal"))
+    portal = Portal(tmp_path_factory.mktemp("portal"), GPUPORTAL_PATIENCE_SECONDS="8", GPUPORTAL_SAMPLE_SECONDS="2")
     yield portal.start()
     portal.stop()
     assert "Traceback" not in (portal.home / "logs" / "web.log").read_text()

@@ -1,25 +1,28 @@
 """HTCondor's commands."""
 
 import contextlib
+import dataclasses
 import random
 import re
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gpuportal.schedulers import receipts
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches, refusal
 from gpuportal.schedulers.errors import ClusterError, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
-from gpuportal.schedulers.htcondor import feed, slots, spool, states, submit_file
+from gpuportal.schedulers.htcondor import feed, setbacks, slots, spool, states, submit_file, survey
 from gpuportal.schedulers.offers import Offers, names
+from gpuportal.schedulers.prospects import Setback, Survey
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 HISTORY_SCAN_LIMIT = 20_000  # a busy site's history is too long to read in one call
 MOST_RETURNS = 3  # starts that a withdrawn job gets to return its files, before they are given up
 CANCEL_SECONDS = 15  # for which a cancel waits for a job without chirp to save
 CANCEL_POLL_SECONDS = 0.5
+LOGS_PER_CALL = 200
 FEED_SECONDS = 20  # after which a call to `collect` reads no more feeds
 
 _AS_JSON = f"-json -attributes {','.join(states.ATTRIBUTES)}"
@@ -56,6 +59,39 @@ class HTCondor(Scheduler):
 
     def _queue(self) -> Listing:
         return states.parse_queue(self._ads())
+
+    def _present(self, handles: Sequence[Handle]) -> Listing:
+        """A job that keeps being thrown back is queued, though it has a slot for most of the time."""
+        ads = self._ads()
+        queue, tries = states.parse_queue(ads), states.parse_tries(ads)
+        active = {key for key, status in queue.items() if status.phase in (Phase.QUEUED, Phase.RUNNING)}
+        suspects = {key for key in active if tries[key] >= setbacks.IN_A_ROW}
+        for handle, setback in self._setbacks([each for each in handles if (each.token, each.id) in suspects]).items():
+            key = handle.token, handle.id
+            queue[key] = dataclasses.replace(queue[key], phase=Phase.QUEUED, reason=setback.reason, node="")
+        return queue
+
+    def _setbacks(self, handles: Sequence[Handle]) -> dict[Handle, Setback]:
+        found = {}
+        for batch in batches(handles, LOGS_PER_CALL):
+            for handle, reply in zip(batch, self._transport.run_each(list(map(setbacks.read, batch))), strict=True):
+                if setback := setbacks.parse(reply.text, handle.id):
+                    found[handle] = setback
+        return found
+
+    def _survey(self, requests: Mapping[Handle, Request]) -> Survey:
+        thrown_back = self._setbacks(list(requests))
+        kinds = {request.kind: request for handle, request in requests.items() if handle not in thrown_back}
+        jobs, listed = "", None
+        if kinds:
+            reply = self._run(f"condor_q -long -constraint {_any_of([each.token for each in kinds.values()])}")
+            if reply.code != 0:
+                raise Unreachable(f"HTCondor did not list its queue: {reply.complaint}")
+            jobs = reply.text
+        if ads := survey.ads(jobs):
+            reply = self._run(survey.slots_command(ads, only_gpus=all(each.gpus for each in kinds.values())))
+            listed = reply.text if reply.code == 0 else None
+        return survey.PoolSurvey(requests, jobs, listed, thrown_back)
 
     def _ads(self) -> str:
         reply = self._run(f"condor_q {_AS_JSON} -constraint '{TOKEN_ATTRIBUTE} =!= undefined'")

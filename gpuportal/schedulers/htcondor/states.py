@@ -21,6 +21,7 @@ ATTRIBUTES = (
         "RemoteHost",
         WITHDRAWN_ATTRIBUTE,
         "NumHolds",
+        "NumShadowStarts",
         "SuccessCheckpointExitCode",
     ),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "ExitCode", "ExitBySignal", "ExitSignal"),
@@ -57,6 +58,11 @@ def parse_standings(text: str) -> dict[tuple[str, str], Standing]:
 
 def parse_queue(text: str) -> Listing:
     return {_key(ad): _queued(ad) for ad in _ads(text)}
+
+
+def parse_tries(text: str) -> dict[tuple[str, str], int]:
+    """How often each job has been given a slot."""
+    return {_key(ad): _number(ad, "numshadowstarts") or 0 for ad in _ads(text)}
 
 
 def parse_history(text: str) -> Listing:

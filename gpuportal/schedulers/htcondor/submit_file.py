@@ -21,7 +21,7 @@ def render(request: Request) -> str:
         f"request_cpus = {request.cpus}",
         f"request_memory = {request.memory_mb}MB",
         f"request_disk = {request.disk_mb}MB" if request.disk_mb else "",
-        _required_gpus(request.site) if request.gpus else "",
+        f"require_gpus = {wanted}" if request.gpus and (wanted := required_gpus(request.site)) else "",
         f"requirements = {request.site.requirements}" if request.site.requirements else "",
     ]
     paragraphs = [
@@ -35,7 +35,7 @@ def render(request: Request) -> str:
         ],
         [line for line in resources if line],
         _time_limit(request.minutes) if request.minutes else [],
-        [f"{name} = {_literal(value)}" for name, value in request.flags.items()],
+        [f"{name} = {literal(value)}" for name, value in request.flags.items()],
         _transfers(request),
         _continuing(),
         ["queue"],
@@ -49,14 +49,14 @@ def _universe(container: str) -> list[str]:
     return ["universe = container", f"container_image = {places.for_submit_file(container)}"]
 
 
-def _required_gpus(site: SiteOptions) -> str:
+def required_gpus(site: SiteOptions) -> str:
     """Not `gpus_minimum_memory` and its like, which older access points pass over without a word."""
     clauses = [
         f'regexp("{gpu_models.pattern(site.gpu_model)}", DeviceName, "i")' if site.gpu_model else "",
         f"GlobalMemoryMb >= {site.gpu_memory_mb}" if site.gpu_memory_mb else "",
         f"Capability >= {float(site.gpu_capability)}" if site.gpu_capability else "",
     ]
-    return f"require_gpus = {' && '.join(filter(None, clauses))}" if any(clauses) else ""
+    return " && ".join(filter(None, clauses))
 
 
 def _transfers(request: Request) -> list[str]:
@@ -102,5 +102,5 @@ def _time_limit(minutes: int) -> list[str]:
     ]
 
 
-def _literal(value: bool | int | str) -> str:
+def literal(value: bool | int | str) -> str:
     return f'"{value}"' if isinstance(value, str) else str(value).lower()

@@ -63,7 +63,7 @@ def gpu_demands(expression: str) -> tuple[dict[str, Value], bool]:
     """The fields that the clauses of require_gpus fill, and whether they say all that it says."""
     fields: dict[str, Value] = {}
     whole = True
-    for clause in _clauses(expression):
+    for clause in clauses(expression):
         demand = _demand(clause)
         if demand and demand[0] not in fields:
             fields[demand[0]] = demand[1]
@@ -90,20 +90,20 @@ def _demand(clause: str) -> tuple[str, Value] | None:
     return None
 
 
-def _clauses(expression: str, nesting: int = 0) -> list[str]:
+def clauses(expression: str, nesting: int = 0) -> list[str]:
     """What && joins, unless an operator that binds less tightly makes the clauses optional."""
     expression = _unwrapped(expression)
-    clauses, depth, start = [], 0, 0
+    parts, depth, start = [], 0, 0
     for token in re.finditer(rf"{_STRING}?|=\?=|&&|\|\||[?()]", expression):
         depth += {"(": 1, ")": -1}.get(token[0], 0)
         if not depth and token[0] in ("||", "?"):
             return [expression]
         if not depth and token[0] == "&&":
-            clauses.append(expression[start : token.start()])
+            parts.append(expression[start : token.start()])
             start = token.end()
-    if not clauses or nesting > 8:
+    if not parts or nesting > 8:
         return [expression]
-    return [inner for clause in [*clauses, expression[start:]] for inner in _clauses(clause, nesting + 1)]
+    return [inner for clause in [*parts, expression[start:]] for inner in clauses(clause, nesting + 1)]
 
 
 def _unwrapped(text: str) -> str:

@@ -15,9 +15,9 @@ _USABLE = re.compile(r"(idle|mixed|allocated|completing|planned)[+~#-]?")
 _GPUS = re.compile(r"(?:gres[:/])?gpu(?::(?P<type>[^:=]+?))??(?:[:=](?P<count>\d{1,6}))?", re.ASCII)
 
 
-def count(gres: str) -> int:
+def count(gres: str, kind: str = "") -> int:
     """The GPUs in a list such as `gpu:a100:3(IDX:0,2-3),shard:8` or `cpu=4,gres/gpu=2,gres/gpu:a100=2`."""
-    found = _entries(gres)
+    found = [match for match in _entries(gres) if kind.lower() in ("", (match["type"] or "").lower())]
     # With "=", the count without a type is the sum of those with one.
     totals = [match for match in found if "=" in match[0] and not match["type"]]
     return sum(int(match["count"] or 1) for match in totals or found)

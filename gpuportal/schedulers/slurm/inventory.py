@@ -37,7 +37,7 @@ def _partition(name: str, rows: list[tuple[str, ...]]) -> Partition:
     return Partition(
         name=name,
         is_default=any(stars),
-        max_minutes=_minutes(times[0]),
+        max_minutes=minutes(times[0]),
         max_gpus=max(map(gpus.count, gres)),
         max_cpus=max(map(int, cpus)),
         max_memory_mb=max(map(int, memories)),
@@ -45,9 +45,9 @@ def _partition(name: str, rows: list[tuple[str, ...]]) -> Partition:
     )
 
 
-def _minutes(text: str) -> int | None:
+def minutes(text: str) -> int | None:
     """None for `infinite`."""
     if not (match := _TIME.fullmatch(text.strip())):
         return None
-    days, hours, minutes = (int(part or 0) for part in match.groups())
-    return (days * 24 + hours) * 60 + minutes
+    days, hours, rest = (int(part or 0) for part in match.groups())
+    return (days * 24 + hours) * 60 + rest

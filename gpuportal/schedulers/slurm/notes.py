@@ -45,6 +45,11 @@ def read(handle: Handle) -> str:
     """
 
 
+def last_run(text: str) -> int:
+    """How many restarts came before the batch script's last run, or -1 if it has not run."""
+    return max((int(line[0]) for line in _LINE.findall(text)), default=-1)
+
+
 def parse(text: str) -> Status | None:
     # The run on a node that was taken for lost may write after the next has begun.
     lines = sorted(_LINE.findall(text), key=lambda line: int(line[0]))

@@ -2,14 +2,15 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gpuportal.schedulers import launcher
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.offers import Offers
-from gpuportal.schedulers.slurm import gpus, inventory, notes, states, submit_file
+from gpuportal.schedulers.prospects import Survey
+from gpuportal.schedulers.slurm import gpus, inventory, limits, notes, states, submit_file, survey
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 SAVING_SECONDS = 600  # that a withdrawn job gets, before it is cancelled
@@ -102,6 +103,18 @@ class Slurm(Scheduler):
         if _NO_ACCOUNTING.search(reply.complaint):
             return {}
         raise Unreachable(f"Slurm did not list its records: {reply.complaint}")
+
+    def _survey(self, requests: Mapping[Handle, Request]) -> Survey:
+        pending = survey.parse_jobs(self._list(survey.JOBS_COMMAND, "queue"))
+        jobs = {handle: pending[handle.token, handle.id] for handle in requests if (handle.token, handle.id) in pending}
+        restarted = [handle for handle, job in jobs.items() if job.restarts >= survey.IN_A_ROW]
+        tails = self._tails([f"{handle.folder}/{notes.path(handle)}" for handle in restarted]) if restarted else []
+        ran = dict(zip(restarted, map(notes.last_run, tails), strict=True))
+        # Slurm's reason is worth telling even where these fail, or the site keeps them private.
+        commands = {survey.NODES_COMMAND, survey.POLICY_COMMAND, *(limits.command(job.reason) for job in jobs.values())}
+        replies = {command: self._run(command) for command in commands if command and jobs}
+        tables = {command: reply.text for command, reply in replies.items() if reply.code == 0}
+        return survey.ClusterSurvey(requests, jobs, ran, tables)
 
     def _cancel(self, handles: Sequence[Handle]) -> None:
         self._scancel(list(self._mark(handles)))

@@ -1,77 +1,78 @@
-// One chart for each metric, shared with its validation twin.
+// Line charts that keep their size, follow the colour scheme, and show their latest values.
 
 const HEIGHT = 180;
+const COLOURS = ["--blue", "--amber", "--green", "--violet", "--red", "--faint"];
+const DASHES = [[], [6, 4], [2, 3]];
 const colour = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
-const brief = (value) => (value == null ? "–" : String(Number(value.toPrecision(4))));
+export const brief = (value) => (value == null ? "–" : String(Number(value.toPrecision(4))));
 
+// A chart is { description, caption, x, y, lines }, and a line { label, points }. x and y are uPlot's options.
 export class Charts {
   plots = new Map();
 
-  constructor(element) {
+  constructor(element, arrange) {
     this.element = element;
     this.url = element.dataset.url;
+    this.arrange = arrange;
     this.resizes = new ResizeObserver((entries) => {
-      for (const { target } of entries) this.plots.get(target.dataset.names)?.setSize({ width: target.clientWidth, height: HEIGHT });
+      for (const { target } of entries) this.plots.get(target.dataset.key)?.setSize({ width: target.clientWidth, height: HEIGHT });
     });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.plots.forEach((plot) => plot.redraw()));
   }
 
-  show({ series }) {
-    const groups = new Map();
-    for (const [name, points] of series) {
-      const base = name.replace(/^val_/, "");
-      groups.set(base, [...(groups.get(base) ?? []), { name, points }]);
+  show(answer) {
+    const charts = this.arrange(answer).map((chart) => ({ ...chart, key: JSON.stringify([chart.description, ...chart.lines.map((line) => line.label)]) }));
+    if (!charts.length) return;
+    if (charts.length !== this.plots.size || !charts.every(({ key }) => this.plots.has(key))) this.build(charts);
+    for (const { key, lines } of charts) {
+      this.plots.get(key).setData(uPlot.join(lines.map(({ points }) => [points.map((point) => point[0]), points.map((point) => point[1])])));
     }
-    const charts = [...groups.values()].map((lines) => ({
-      names: JSON.stringify(lines.map((line) => line.name)),
-      data: uPlot.join(lines.map(({ points }) => [points.map((point) => point[0]), points.map((point) => point[1])])),
-    }));
-    if (charts.length !== this.plots.size || !charts.every(({ names }) => this.plots.has(names))) this.build(charts);
-    for (const { names, data } of charts) this.plots.get(names).setData(data);
   }
 
   build(charts) {
     this.plots.forEach((plot) => plot.destroy());
     this.plots.clear();
     this.resizes.disconnect();
-    const figures = charts.map(({ names }) => {
+    const figures = charts.map(({ key, description, caption }) => {
       const figure = document.createElement("figure");
-      figure.dataset.names = names;
-      figure.ariaLabel = `${JSON.parse(names).join(" and ")} by epoch`;
+      figure.dataset.key = key;
+      figure.ariaLabel = description;
+      if (caption) figure.append(Object.assign(document.createElement("figcaption"), { textContent: caption }));
       return figure;
     });
     this.element.replaceChildren(...figures);
-    for (const figure of figures) {
-      this.plots.set(figure.dataset.names, new uPlot(options(JSON.parse(figure.dataset.names), figure.clientWidth), [], figure));
+    figures.forEach((figure, index) => {
+      this.plots.set(figure.dataset.key, new uPlot(options(charts[index], figure.clientWidth), [], figure));
       this.resizes.observe(figure);
-    }
+    });
   }
 }
 
-function showLatest(plot) {
-  if (plot.cursor.idx == null && plot.data[0]?.length) plot.setLegend({ idx: plot.data[0].length - 1 });
+// With the pointer elsewhere, each line shows its latest value. The lines need not share their last point.
+function latest(plot, line) {
+  return plot.data[line].findLast((value) => value !== undefined);
 }
 
-function options(names, width) {
+function options({ x, y = {}, lines }, width) {
   const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false } };
-  const wholeSteps = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
+  const shown = (format) => (plot, value, line, index) => format(index == null && plot.data[line] ? latest(plot, line) : value);
   return {
     width,
     height: HEIGHT,
-    scales: { x: { time: false, range: (_, least, most) => (least === most ? [least - 1, most + 1] : [least, most]) } },
+    scales: { x: { time: false, range: (_, least, most) => (least === most ? [least - 1, most + 1] : [least, most]), ...x.scale }, y: y.scale ?? {} },
     axes: [
-      { ...axis, size: 24, incrs: wholeSteps },
+      { ...axis, size: 24, ...x.axis },
       { ...axis, size: 54, values: (_, ticks) => ticks.map(brief) },
     ],
-    // With the pointer elsewhere, the legend shows the latest epoch.
-    hooks: { draw: [showLatest], setCursor: [showLatest] },
+    hooks: { draw: [(plot) => plot.cursor.idx == null && plot.setLegend({ idx: null })] },
     series: [
-      { label: "epoch" },
-      ...names.map((label) => ({
+      { label: x.label, value: shown(x.format) },
+      ...lines.map(({ label }, index) => ({
         label,
         width: 2,
-        stroke: colour(label.startsWith("val_") ? "--amber" : "--blue"),
-        value: (_, value) => brief(value),
+        stroke: colour(COLOURS[index % COLOURS.length]),
+        dash: DASHES[Math.floor(index / COLOURS.length) % DASHES.length],
+        value: shown(y.format ?? brief),
       })),
     ],
   };

@@ -1,5 +1,6 @@
-// The poller says how long the log and the metrics are. Each is fetched when it has grown.
+// The poller says how long the log, the metrics and the telemetry are. Each is fetched when it has grown.
 import { Charts } from "./charts.js";
+import { metrics, telemetry } from "./job-charts.js";
 import { Log } from "./log.js";
 
 function follow(measure, view) {
@@ -24,4 +25,6 @@ function follow(measure, view) {
 }
 
 follow("logSize", new Log(document.getElementById("log"), document.getElementById("log-cut")));
-follow("points", new Charts(document.getElementById("charts")));
+follow("points", new Charts(document.getElementById("charts"), metrics));
+const gauges = document.getElementById("gauges");
+if (gauges) follow("readings", new Charts(gauges, telemetry));

@@ -1,0 +1,30 @@
+"""Telemetry as the page and the API show it."""
+
+import dataclasses
+from typing import Any
+
+from django.http import Http404
+
+from gpuportal.doctor.telemetry import Sample
+from jobs.doctoring import examining
+from jobs.models import Examination, Job
+
+
+def brief(job: Job) -> Examination:
+    return Examination.objects.filter(job=job).defer("gauges").first() or Examination(job=job)
+
+
+def latest(row: Examination) -> list[Sample]:
+    """Of each node of the last start."""
+    return [node.latest for node in examining.load_notes(row).vitals.nodes]
+
+
+def telemetry(job: Job) -> dict[str, Any]:
+    row = Examination.objects.filter(job=job).first() or Examination(job=job)
+    return {"charts": examining.load_gauges(row).charts(), "nodes": list(map(dataclasses.asdict, latest(row)))}
+
+
+def report(job: Job) -> str:
+    if text := brief(job).report:
+        return text
+    raise Http404(f"Job {job.pk} has had no slowdown, so there is no report.")

@@ -1,0 +1,80 @@
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpuportal.cli import main
+
+LOGS = Path(__file__).parent / "logs"
+LOG = "Epoch [3/30], Loss: 0.25\nTraceback (most recent call last):\nModuleNotFoundError: No module named 'timm'\n"
+
+
+def explain(capsys, *words):
+    main(["explain", *map(str, words)])
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("sample", sorted(path.parent.name for path in LOGS.glob("*/expected.json")))
+def test_each_sample_gets_its_answer(sample, capsys):
+    expected = json.loads((LOGS / sample / "expected.json").read_text())
+    ending = [] if expected.get("exit_code") is None else ["--exit-code", expected["exit_code"]]
+    answer = json.loads(explain(capsys, LOGS / sample / "output.log", "--json", *ending))
+    found = [(finding["cause"], finding["fatal"]) for finding in answer["findings"]]
+    if expected.get("cause"):
+        assert found[0] == (expected["cause"], expected["fatal"])
+        assert all(finding[part] for finding in answer["findings"] for part in ("title", "evidence", "advice"))
+    else:
+        assert found == []
+    if expected["kind"] == "progress":
+        progress, names = answer["progress"], ("epoch", "epochs", "step")
+        assert [progress[name] for name in names] == [expected[name] for name in names]
+        assert expected["metrics"].items() <= progress["metrics"].items()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LOG.encode("utf-8-sig"),
+        LOG.encode("utf-16"),
+        LOG.encode("utf-16-le"),
+        LOG.encode("utf-16-be"),
+        LOG.encode("utf-32"),
+        LOG.replace("\n", "\r\n").encode(),
+        LOG.strip().encode(),
+        gzip.compress(LOG.encode()),
+    ],
+    ids=["bom", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "crlf", "no last newline", "gzip"],
+)
+def test_a_log_as_people_save_it_reads_like_a_clean_one(saved, tmp_path, capsys):
+    (tmp_path / "clean").write_text(LOG)
+    (tmp_path / "saved").write_bytes(saved)
+    clean, other = (explain(capsys, tmp_path / name, "--exit-code", 1) for name in ("clean", "saved"))
+    assert other == clean
+    assert clean.startswith("Progress: epoch 3 of 30\nMetrics: loss 0.25\n")
+    assert "[missing-module, fatal]" in clean
+
+
+def test_a_loss_that_is_not_finite_is_null_in_json(tmp_path, capsys):
+    (tmp_path / "log").write_text("step 1 loss 0.5\nstep 2 loss nan\nstep 3 loss nan\n")
+    answer = json.loads(explain(capsys, tmp_path / "log", "--json"))
+    assert (answer["progress"]["metrics"], answer["findings"][0]["cause"]) == ({"loss": None}, "nan-loss")
+
+
+@pytest.mark.parametrize(("name", "cause"), [("missing", "No such file"), (".", "Is a directory"), ("cut", "ended")])
+def test_a_log_that_cannot_be_read_is_named(name, cause, tmp_path, capsys):
+    (tmp_path / "cut").write_bytes(gzip.compress(LOG.encode())[:-12])
+    with pytest.raises(SystemExit, match="2"):
+        explain(capsys, tmp_path / name)
+    assert cause in capsys.readouterr().err
+
+
+def test_it_reads_standard_input_and_needs_no_home_or_django(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "gpuportal.cli", "explain", "-"]
+    environment = {"GPUPORTAL_HOME": str(tmp_path / "home")}
+    done = subprocess.run(command, input=b"", capture_output=True, check=True, env=environment, cwd=LOGS.parents[2])
+    assert done.stdout == b"Progress: none found\n\nNo problem was found.\n"
+    assert b"django" not in done.stderr
+    assert not (tmp_path / "home").exists()
