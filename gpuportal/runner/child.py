@@ -24,13 +24,17 @@ from .exits import CHECKPOINTED, TERMINATED
 from .spec import Spec
 from .stop import POLL_SECONDS
 from .streams import Stream
+from .telemetry.sampler import Record, Sampler
 
 DYING_SECONDS = 1.0
 TAIL_BYTES = 16384
 
 
 class Child:
-    def __init__(self, spec: Spec, working_folder: Path, environment: dict[str, str], log: Stream) -> None:
+    def __init__(
+        self, spec: Spec, working_folder: Path, environment: dict[str, str], log: Stream, record: Record | None = None
+    ) -> None:
+        """`record` is given each sample, on another thread."""
         command = [*_command(spec, working_folder), *spec.arguments]
         family.adopt_orphans()
         # The guard leads the script's process group and kills it when its input closes, which happens however the
@@ -62,6 +66,7 @@ class Child:
         self._closed = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+        self._sampler = Sampler(spec.sample_seconds, group, record) if record and spec.sample_seconds else None
 
     def exit_code(self) -> int | None:
         """As a shell reports it: 128+N for signal N. None while the script runs."""
@@ -103,6 +108,8 @@ class Child:
         """Give what is left of the script's processes a moment to finish their output, then kill them."""
         if self._closed:
             return
+        if self._sampler:
+            self._sampler.close()
         self._reader.join(patience)
         self._signal(signal.SIGKILL)
         deadline = time.monotonic() + DYING_SECONDS

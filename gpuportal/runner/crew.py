@@ -73,6 +73,8 @@ class Member:
         if "event" in message:
             with contextlib.suppress(OSError):
                 self._context.exchange.send(**message["event"])
+        if "sample" in message:
+            self._context.journal.sample(message["sample"])
         if "signalled" in message:
             self._context.stop.request(SIGNAL)
         if "tail" in message:

@@ -131,7 +131,10 @@ class Follower:
             self._group.add_variables(self._environment)
         self._exchange.reset()
         self._exchange.write_plan(plan)
-        self._script = Child(self._spec, working_folder, {**self._environment, **variables}, self._log)
+        self._script = Child(self._spec, working_folder, {**self._environment, **variables}, self._log, self._record)
+
+    def _record(self, sample: dict[str, Any]) -> None:
+        _tell(self._link, sample=sample)
 
     def _warn(self) -> None:
         if self._exchange:

@@ -6,10 +6,12 @@ import os
 import platform
 import re
 import socket
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
+
+from .telemetry import assignment
+from .telemetry.smi import NoAnswer, Smi
 
 NVIDIA_SMI_SECONDS = 5
 
@@ -18,11 +20,16 @@ def describe() -> dict[str, Any]:
     """The fields of the journal's `start` event."""
     machine = read_ad("_CONDOR_MACHINE_AD")
     return {
-        "node": machine.get("machine") or name(),
+        "node": full_name(),
         "pool": machine.get("poolname") or os.environ.get("SLURM_JOB_PARTITION"),
-        "gpus": _assigned_gpus(machine) or _visible_gpus(),
+        "gpus": _assigned_gpus(machine) or _visible_gpus(machine),
         "python": platform.python_version(),
     }
+
+
+def full_name() -> str:
+    """As the journal has it."""
+    return read_ad("_CONDOR_MACHINE_AD").get("machine") or name()
 
 
 def name() -> str:
@@ -75,24 +82,9 @@ def _assigned_gpus(machine: dict[str, str]) -> list[str]:
     return [name for name in names if name]
 
 
-def _visible_gpus() -> list[str]:
-    command = ["nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"]
+def _visible_gpus(machine: dict[str, str]) -> list[str]:
     try:
-        query = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    except OSError:
+        given = assignment.find(Smi(NVIDIA_SMI_SECONDS), os.environ, machine)
+    except NoAnswer:
         return []
-    try:
-        output, _ = query.communicate(timeout=NVIDIA_SMI_SECONDS)
-    except subprocess.TimeoutExpired:
-        query.kill()  # and no wait: on a hung driver it cannot even be killed
-        return []
-    gpus = re.findall(r"^(\d+), (\S+), (.+)$", output.decode(errors="replace"), re.MULTILINE)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return [name for _, _, name in gpus]
-    return [
-        name
-        for wanted in re.findall(r"[^,\s]+", visible)
-        for index, uuid, name in gpus
-        if wanted == index or uuid.startswith(wanted)
-    ]
+    return [device.name for device in given.devices if device.name]

@@ -33,7 +33,8 @@ class Spread:
             if member.is_lost:
                 member.give_up()
         context.stop.check()
-        self._child = Child(context.spec, context.working_folder, environment, cast(Stream, crew.log))
+        log = cast(Stream, crew.log)
+        self._child = Child(context.spec, context.working_folder, environment, log, context.journal.sample)
         self.pid = self._child.pid
         variables = {name: environment[name] for name in OF_THE_ROUND if name in environment}
         crew.order("run", plan=asdict(context.exchange.read_plan()), variables=variables)

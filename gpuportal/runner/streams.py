@@ -99,5 +99,8 @@ class Journal(Stream):
     def notice(self, text: str) -> None:
         self.record("notice", text=text)
 
+    def sample(self, fields: dict[str, Any]) -> None:
+        self.record("sample", **fields)
+
     def has_stored(self, notice: str) -> bool:
         return f'"text": {json.dumps(secrets.masked(notice))}'.encode() in self._folder.read(self._name)

@@ -123,7 +123,7 @@ class Training:
         if self._crew.members:
             self._child = Spread(context, self._crew, environment)
         else:
-            self._child = Child(context.spec, context.working_folder, environment, context.log)
+            self._child = Child(context.spec, context.working_folder, environment, context.log, context.journal.sample)
         self._runs += 1
         if self._runs == 1 and not context.continued:
             context.journal.record("packages", packages=context.stop.during(node.packages))

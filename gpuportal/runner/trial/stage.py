@@ -27,6 +27,7 @@ class Stage:
         spec = json.loads((self._here / SPEC).read_bytes())
         # With `first_start`, the second start runs even if the script has finished in the first.
         spec.update(trial=None, access="shared", first_start=start, most_idle_starts=None)
+        spec["sample_seconds"] = None  # the trial would take nvidia-smi for a script that has opened a GPU
         for dataset in spec.get("datasets") or ():  # one may lie beside the job folder, where no link leads
             dataset["paths"] = [str(self._here / Path(path).expanduser()) for path in dataset["paths"]]
         (self.root / SPEC).write_bytes(json.dumps(spec).encode())
