@@ -9,6 +9,7 @@ import sys
 from .loops import attaching
 from .pythons import Python
 from .seeding import Seeding
+from .timing.targets import TARGETS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,6 +83,11 @@ def install(exchange: str, seed: int) -> None:
 
         trackers.hook(module, process)
 
+    def hook_timing(module: ModuleType) -> None:
+        from .timing import libraries
+
+        libraries.hook(module)
+
     def watch_backward(module: ModuleType) -> None:
         from .loops import witness
 
@@ -111,7 +117,10 @@ def install(exchange: str, seed: int) -> None:
     if "GPUPORTAL_START_FROM" in os.environ:
         actions.update(dict.fromkeys(LOADER_MODULES, hook_loader))
         atexit.register(tell_if_origin_unused)
-    finder = _Finder(actions, exchange)
+    steps = {name: [action] for name, action in actions.items()}
+    for name in TARGETS:
+        steps.setdefault(name, []).append(hook_timing)
+    finder = _Finder(steps, exchange)
     for name in list(finder.actions):
         if name in sys.modules:  # a .pth file got there first
             finder.act(sys.modules[name])
@@ -120,7 +129,7 @@ def install(exchange: str, seed: int) -> None:
 
 
 class _Finder:
-    def __init__(self, actions: dict[str, Callable[[ModuleType], None]], exchange: str) -> None:
+    def __init__(self, actions: dict[str, list[Callable[[ModuleType], None]]], exchange: str) -> None:
         self.actions = actions
         self._exchange = exchange
         self._searching: set[str] = set()
@@ -140,14 +149,13 @@ class _Finder:
         return spec
 
     def act(self, module: ModuleType) -> None:
-        action = self.actions.pop(module.__name__, None)
-        try:
-            if action:
+        for action in self.actions.pop(module.__name__, ()):
+            try:
                 action(module)
-        except Exception as error:
-            from .report import Reporter
+            except Exception as error:
+                from .report import Reporter
 
-            Reporter.at(self._exchange).fault(f"The runner could not attach to {module.__name__}", error)
+                Reporter.at(self._exchange).fault(f"The runner could not attach to {module.__name__}", error)
 
 
 class _Loader:

@@ -20,6 +20,7 @@ from .pythons import Python
 from .ranks import Ranks, has_tensorflow_workers
 from .report import Reporter, summary
 from .seeding import Seeding
+from .timing import stopwatch
 from .training import Training, restoring
 from .turns import Turns
 
@@ -77,7 +78,8 @@ class Process:
     def following(self, training: Training) -> Iterator[None]:
         self.is_following = True
         try:
-            yield
+            with stopwatch.timing(training):
+                yield
         finally:
             self.is_following = False
             training.hand_on()

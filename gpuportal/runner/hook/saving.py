@@ -16,6 +16,7 @@ from .pacing import Pacing
 from .record import Mark
 from .report import Reporter, summary
 from .standby import Standby, Standbys
+from .timing.stopwatch import saving
 from .turns import Ledger
 
 MOST_STAGED = 3
@@ -41,6 +42,7 @@ class Saver:
         self._thread: threading.Thread | None = None
         self._superseded = threading.Event()
 
+    @saving
     def save_epoch(self, state: State, mark: Mark) -> None:
         self.pacing.note_epoch()
         if self.alarm.is_raised():
@@ -57,6 +59,7 @@ class Saver:
         """Cheap enough to ask after every batch."""
         return self.alarm.is_raised() or self.pacing.is_due_in_epoch()
 
+    @saving
     def save_step(self, state: State, mark: Mark) -> None:
         if self.alarm.is_raised():
             self._answer(state, mark)
@@ -64,6 +67,7 @@ class Saver:
             self.save(state, mark)
             self.pacing.note_step_attempt()
 
+    @saving
     def end_call(self) -> None:
         self.settle()
         self.alarm.stop_listening()
@@ -73,6 +77,7 @@ class Saver:
             if self._fields(mark)["name"] != self.restored:
                 self.stand_by(state, mark, at_once=True)
 
+    @saving
     def save(self, state: State, mark: Mark) -> None:
         self.settle()
         name = self._fields(mark)["name"]
@@ -93,6 +98,7 @@ class Saver:
         else:
             self._stage(mark, time.monotonic(), lambda folder: _write(state.capture(folder, mark, [])))
 
+    @saving
     def stand_by(self, state: State, mark: Mark, timed: bool = False, at_once: bool = False) -> Standby | None:
         """`timed`: it becomes a checkpoint if the interval's moment comes before the next epoch's end."""
         self.settle()

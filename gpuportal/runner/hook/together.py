@@ -17,6 +17,7 @@ from .record import Mark
 from .report import Reporter, summary
 from .saving import Saver
 from .standby import Standby
+from .timing.stopwatch import saving
 from .turns import Ledger
 
 
@@ -48,6 +49,7 @@ class Together(Saver):
         self._break_up()
         return False
 
+    @saving
     def _all(self, method: Callable[[State, Mark], Any], state: State, mark: Mark) -> Any:
         if isinstance(state, _Led):  # one of the saver's methods has called another
             return method(state, mark)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..tf_graphs import internal
 from ..tf_kernels import Kernels
+from ..timing import tf_reads
 from . import variables
 
 SMALL_ITEMS = 10_000
@@ -33,7 +34,7 @@ class Compiled:
     def note_first_step(self, model: Any) -> None:
         tf = sys.modules["tensorflow"]
         held = [each for group in variables.groups(model).values() for each in group]
-        held += [*variables.shared_seed_state(), *self.kernels.counters()]
+        held += [*variables.shared_seed_state(), *self.kernels.counters(), *tf_reads.variables()]
         known = {id(part.handle) for each in held if not variables.is_per_replica(each) for part in _parts(each)}
         metrics = [variable for metric in model.metrics for variable in metric.variables]
         found = [(part.handle, True) for variable in metrics for part in _parts(variable)]

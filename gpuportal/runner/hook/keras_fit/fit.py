@@ -8,7 +8,7 @@ from typing import Any, Iterator
 from ..outputs import Outputs
 from ..record import Mark, Saved
 from ..training import Training, restoring
-from . import csv_logs, snapshot
+from . import csv_logs, snapshot, timer
 from .call import FitCall
 from .correction import Correction
 from .course import FAULT as COURSE_FAULT
@@ -45,6 +45,8 @@ class Fit:
         # A replay ends by each worker's own clock, and one that ended alone would leave the others in a collective.
         is_followed = backend == "tensorflow" and self._protected and not training.ranks.spans_nodes
         self._course = self._state.course = Course(self, call, training, standing) if is_followed else None
+        self._backend = backend
+        self._timer: timer.Timer | None = None
         self._then: dict[str, Any] = {}
         self._silenced_headers: list[Any] = []
         self._correction = None
@@ -85,6 +87,7 @@ class Fit:
         if self._course:
             with self._guarded():
                 self._course.begin(params)
+        self._timer = timer.attach(self._backend, lambda: bool(self._course and self._course.replay))
 
     def begin(self, params: dict[str, Any]) -> None:
         """Restore only from now on, because callbacks reset themselves and empty their files as a fit begins."""
@@ -206,6 +209,8 @@ class Fit:
             training.saver.save(self._state, self._mark(finished=True, stopped=stopped))
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.remove()
         if self._course:
             self._course.release()
         self._training.saver.end_call()

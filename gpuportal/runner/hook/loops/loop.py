@@ -14,6 +14,7 @@ from ...protection import NONE, Protection
 from ..budget import Budget
 from ..process import Process
 from ..record import Mark, Saved
+from ..timing import passes
 from ..training import TOO_MANY_CALLS, Training, restoring
 from ..wrapping import hide_our_frames
 from .exporting import export_models
@@ -136,6 +137,7 @@ class Loop:
         if not self._has_started:
             self._has_started = True
             self._start()
+            passes.begin(self._done + 1)
             return
         with training.reporter.shielded(SAVE_FAULT):
             self._end_pass()
@@ -143,6 +145,7 @@ class Loop:
             if not is_last and not training.ledger.halted and os.getpid() == self._process.python.pid:
                 self._offered = training.ledger.position
                 training.saver.save_epoch(self._state, self._mark())
+        passes.begin(self._done + 1)
 
     def _begin_pass(self) -> None:
         self._in_pass, self.returning, self.is_abandoned = True, 0, False  # a `finally` can undo a `return`
@@ -151,6 +154,7 @@ class Loop:
     def _end_pass(self) -> None:
         if not self._in_pass:
             return
+        passes.end()
         if self._reopened and self._training.has_later_checkpoints():
             self._training.drop_later_checkpoints()
         self._in_pass, self._reopened = False, None

@@ -13,6 +13,7 @@ from ..outputs import Outputs
 from ..process import Process
 from ..ranks import MANY_RANKS
 from ..record import Mark
+from ..timing import stopwatch
 from ..torch_export import export_modules
 from ..training import TOO_MANY_CALLS, Training, restoring
 from . import places
@@ -96,6 +97,7 @@ class Call:
     def begin_epoch(self, step: int, steps: int | None) -> None:
         self._epoch_began = time.monotonic()
         self._report(step, steps, {})
+        stopwatch.begin_steps()
 
     def end_step(self, step: int, steps: int | None, metrics: Callable[[], Any], can_save: bool) -> None:
         """`can_save` must be the same on all ranks."""
@@ -105,6 +107,7 @@ class Call:
         if can_save and self._may_save() and self._training.saver.wants_step():
             with self._saving():
                 self._training.saver.save_step(self._snapshot, self._mark(step=step))
+        stopwatch.end_step(self.epoch + 1, step)
 
     def end_epoch(self, metrics: Any, is_last: bool, stopped: bool, short: bool) -> None:
         """A script may answer SIGTERM by ending its epoch or its call, which the next start must not take for done."""

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 from typing import Any, Callable, Iterator
 
 import torch
 
 from ..state.kinds.loaders import workers_draw
+from ..timing import stopwatch
+from ..timing.targets import DATA
 from . import digests
 from .generators import Generators, States
 
@@ -59,6 +62,7 @@ class Tape:
         return call()
 
     def fetch(self, call: Callable[[], Any]) -> Any:
+        call = functools.partial(stopwatch.spend, DATA, call, (), {})
         if self.is_replaying or not self.passes:
             return call()
         current = self.passes[-1]
