@@ -10,7 +10,8 @@
 
 Each GPU begins healthy (see HEALTHY), with the script's process on it. `ours=False` takes that off, and `ours=PID`
 lists it under that id, as a driver does that knows only the host's. `memory_mb` is the script's, and that of the
-foreign processes comes on top. Give those ids that no process has, or a real one for its owner to be found.
+foreign processes comes on top. The runner sees a change of processes at once if the memory changes too, and otherwise
+within six samples. Give those ids that no process has, or a real one for its owner to be found.
 
 In the practice clusters' sandbox, the folder must lie in the sandbox's data, and be put on the PATH by the setup of the
 job's environment. The job's own variables would reach only the script.

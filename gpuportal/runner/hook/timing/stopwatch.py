@@ -124,6 +124,7 @@ class Stopwatch:
         self._unit = ""
         self._place: dict[str, int | None] = {"epoch": None, "step": None}
         self._began: float | None = None
+        self._data_seconds: float | None = None
         self._clear()
 
     def lap(self) -> Lap:
@@ -186,5 +187,5 @@ class Stopwatch:
     def _clear(self) -> None:
         self._steps = 0
         self._step_seconds = 0.0
-        self._data_seconds: float | None = None
+        self._data_seconds = None
         self._spent = dict.fromkeys((SAVING, SCRIPT_SAVING, SUMMARY), 0.0)
