@@ -25,6 +25,10 @@ LIBRARIES = ("keras", "tf_keras", "tensorflow", "keras_hub", "keras_cv", "keras_
 
 def hook_model(model_class: Any, process: Process) -> None:
     hook = _hook(process)
+    if process.plan.memory_budget is not None:
+        from ..recompute import fits
+
+        fits.hook_model(model_class, process)  # inside ours, so that each of our own calls of fit has the budget
     wrap(model_class, "fit", functools.partial(hook.fit, model_class.__module__.partition(".")[0]))
     if hook.origin.is_pending:
         for name in ("evaluate", "predict"):
