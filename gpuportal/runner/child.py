@@ -200,6 +200,8 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     variables = {**os.environ, **dict(spec.variables), **secrets.variables(spec)}
     if spec.commit:
         variables["GPUPORTAL_COMMIT"] = spec.commit
+    if spec.memory_budget is not None:
+        variables["GPUPORTAL_MEMORY_BUDGET"] = str(spec.memory_budget)
     search_path = [str(site), variables["PYTHONPATH"]] if variables.get("PYTHONPATH") else [str(site)]
     variables.update(
         PYTHONPATH=os.pathsep.join(search_path),

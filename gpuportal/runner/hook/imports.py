@@ -117,6 +117,10 @@ def install(exchange: str, seed: int) -> None:
     if "GPUPORTAL_START_FROM" in os.environ:
         actions.update(dict.fromkeys(LOADER_MODULES, hook_loader))
         atexit.register(tell_if_origin_unused)
+    if "GPUPORTAL_MEMORY_BUDGET" in os.environ:
+        from .recompute import unused
+
+        atexit.register(unused.tell_if_unused, exchange, python)
     steps = {name: [action] for name, action in actions.items()}
     for name in TARGETS:
         steps.setdefault(name, []).append(hook_timing)
