@@ -46,7 +46,7 @@ def _sample(fields: Fields, time: float) -> Sample | None:
 
 def _pace(fields: Fields, time: float) -> Pace | None:
     seconds, steps = _amount(fields.get("seconds")), count(fields.get("steps")) or 0
-    if not seconds:
+    if seconds is None:
         return None
     parts = ("data_seconds", "saving_seconds", "script_saving_seconds", "summary_seconds")
     return Pace(
@@ -57,7 +57,8 @@ def _pace(fields: Fields, time: float) -> Pace | None:
         steps,
         _amount(fields.get("step_seconds")) or 0,
         "epoch" if fields.get("unit") == "epoch" else "step",
-        *(_amount(fields.get(name)) for name in parts),
+        **{name: _amount(fields.get(name)) for name in parts},
+        is_last=fields.get("last") is True,
     )
 
 

@@ -73,8 +73,8 @@ class Reading:
 
     def findings(self, exit_code: int | None) -> list[Finding]:
         """The root cause first. None stands for a job that is held, refused or still running."""
-        episode = self.episode()
-        slower = episode.finding("", advice.SLOWDOWN) if episode and episode.factor >= slowdown.CERTAIN else None
+        episode = next((each for each in self.episodes() if each.factor >= slowdown.CERTAIN), None)
+        slower = episode.finding("", advice.SLOWDOWN) if episode else None
         found = [*self.named(exit_code), self.nan_loss(exit_code is not None), self.slow_data(), slower]
         by_cause = {finding.cause: finding for finding in reversed(found) if finding}
         return sorted(
@@ -85,9 +85,8 @@ class Reading:
     def named(self, exit_code: int | None) -> list[Finding]:
         return self._causes.findings(exit_code)
 
-    def episode(self) -> slowdown.Episode | None:
-        watches = self._numbers.watches
-        return next(filter(None, (watches[unit].memorable() for unit in ("step", "epoch") if unit in watches)), None)
+    def episodes(self) -> list[slowdown.Episode]:
+        return slowdown.episodes(self._numbers.watches)
 
     def nan_loss(self, has_ended: bool) -> Finding | None:
         progress = self.progress

@@ -1,5 +1,6 @@
 """Tell from a series of step times that training has become slower, and stayed so."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -36,10 +37,15 @@ class Episode:
     lost: float
     until: float | None = None
     is_over: bool = False
+    notes: list[str] = field(default_factory=list)  # on what was seen at its worst, and has no record of its own
 
     @property
     def factor(self) -> float:
         return self.worst / self.usual
+
+    @property
+    def is_recovering(self) -> bool:
+        return self.is_over or self.now < self.worst / CALM
 
     @property
     def when(self) -> str:
@@ -54,7 +60,7 @@ class Episode:
             text += f", and {amounts.seconds(self.worst)} at worst"
         if self.is_over:
             return f"{text}. That is over, and cost {amounts.span(self.lost)}."
-        if self.now < self.worst / CALM:
+        if self.is_recovering:
             return f"{text}. It has partly recovered, to {amounts.seconds(self.now)}."
         return f"{text}."
 
@@ -70,6 +76,7 @@ class Watch:
     unit: str
     run: str = ""
     episode: Episode | None = None
+    costliest: Episode | None = None  # of those before it
     total: float = 0
     # An even sample of the run's ordinary reports: every `stride`th.
     ordinary: list[float] = field(default_factory=list)
@@ -94,9 +101,11 @@ class Watch:
         else:
             self._suspect(report, patience)
 
-    def memorable(self) -> Episode | None:
-        episode = self.episode
-        return None if episode and episode.is_over and episode.lost < MEMORABLE_SHARE * self.total else episode
+    def memorable(self) -> list[Episode]:
+        """One that is under way, then the costliest."""
+        found = [each for each in (self.episode, self.costliest) if each]
+        found = [each for each in found if not each.is_over or each.lost >= MEMORABLE_SHARE * self.total]
+        return sorted(found, key=lambda each: (each.is_over, -each.lost))
 
     def _begin(self, run: str) -> None:
         if self.episode:
@@ -142,6 +151,7 @@ class Watch:
                 self._learn(each)
         elif self._is_sustained(slow, patience):
             level, lost = median(each.seconds for each in slow), sum(map(self._lost, slow))
+            self.costliest = max(filter(None, (self.costliest, self.episode)), key=lambda each: each.lost, default=None)
             self.episode = Episode(self.unit, slow[0], self.usual, level, level, level, lost, report.time)
             self.streak = []
 
@@ -158,3 +168,7 @@ class Watch:
 
     def _lost(self, report: Report) -> float:
         return report.covers * (1 - self.usual / report.seconds)
+
+
+def episodes(watches: Mapping[str, Watch]) -> list[Episode]:
+    return [episode for unit in ("step", "epoch") if unit in watches for episode in watches[unit].memorable()]

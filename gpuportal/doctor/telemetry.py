@@ -59,3 +59,4 @@ class Pace:
     saving_seconds: float | None = None
     script_saving_seconds: float | None = None
     summary_seconds: float | None = None
+    is_last: bool = False  # of its call

@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
+from gpuportal.doctor import amounts, reading, slowdown
 from gpuportal.doctor.causes import CauseReader
-
-from gpuportal.doctor import amounts, reading
 from gpuportal.doctor.findings import Finding
 from gpuportal.doctor.running import idleness, overhead, report, requests, stall, suspects
 from gpuportal.doctor.running.case import Case
@@ -23,10 +22,9 @@ def while_running(exam: Exam) -> None:
     if exam.job.state != State.RUNNING or exam.job.is_trial:
         return
     with exam.shielded():
-        vitals = exam.vitals
-        # An error may yet be caught, or end the job in a moment. After a silence it is why the job hangs.
-        is_silent = vitals.now - (vitals.printed or vitals.now) >= vitals.patience
-        named = [finding for finding in exam.reading.named(None) if not finding.fatal or is_silent]
+        # An error may yet be caught, or end the job in a moment. Once nothing moves, it is why the job hangs.
+        hangs = exam.vitals.stillness >= exam.vitals.patience or stall.examine(_case(exam, False))
+        named = [finding for finding in exam.reading.named(None) if not finding.fatal or hangs]
         named = [dataclasses.replace(finding, fatal=False) for finding in named]
         _put(exam, named, has_ended=False)
 
@@ -38,8 +36,9 @@ def at_end(job: Job, outcome: State, reason: str) -> None:
         exam.keep_up()
         exam.read_log(to_its_end=True)
         is_failure = outcome in (State.FAILED, State.HELD) and not findings.of(job, findings.SCHEDULER)
-        named = exam.reading.named((job.exit_code or 1) if is_failure else 0)
-        if is_failure and job.exit_code is None and not any(finding.fatal for finding in named):
+        exit_code = 1 if job.exit_code is None else job.exit_code
+        named = exam.reading.named(exit_code if is_failure else 0)
+        if is_failure and not job.exit_code and not any(finding.fatal for finding in named):
             named = [*said_by_scheduler(reason), *named]
         _put(exam, named, has_ended=True)
 
@@ -80,7 +79,7 @@ def _case(exam: Exam, has_ended: bool) -> Case:
         job.cpus,
         job.memory_mb,
         place=place,
-        is_trained=is_last_step or job.epochs_done >= (job.epochs or float("inf")),
+        is_trained=is_last_step or exam.vitals.is_between_calls or job.epochs_done >= (job.epochs or float("inf")),
         has_ended=has_ended,
         has_oom_warning=exam.reading.has_oom_warning,
         standing=[finding.cause for finding in findings.of(job, findings.RUNNING)],
@@ -110,16 +109,15 @@ def _nan_loss(exam: Exam, has_ended: bool) -> Finding | None:
 
 def _slowdown(exam: Exam) -> Finding | None:
     job, vitals = exam.job, exam.vitals
-    episode = vitals.episode() if "step" in vitals.watches else exam.reading.episode() or vitals.episode()
-    if episode is None:
-        return None
-    found = suspects.of(vitals, episode)
-    if (finding := suspects.examine(vitals, episode, found)) is None:
-        return None
-    exam.row.report = report.write(_facts(job), vitals, episode, found)
-    if episode.is_over:
-        return finding
-    return remedies.add(job, finding, vitals, [suspect.node for suspect in found if suspect.node])
+    printed = [] if "step" in vitals.watches else exam.reading.episodes()
+    for episode in [*printed, *slowdown.episodes(vitals.watches)]:
+        suspects.note_storage(vitals, episode)
+        found = suspects.of(vitals, episode)
+        if finding := suspects.examine(vitals, episode, found):
+            exam.row.report = report.write(_facts(job), vitals, episode, found)
+            to_blame = [suspect.node for suspect in found if suspect.node]
+            return finding if episode.is_over else remedies.add(job, finding, vitals, to_blame)
+    return None
 
 
 def _facts(job: Job) -> dict[str, str]:

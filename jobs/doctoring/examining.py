@@ -18,7 +18,7 @@ from gpuportal.doctor.telemetry import Pace, Sample
 from jobs import logs
 from jobs.doctoring import printed
 from jobs.doctoring.gauges import Gauges
-from jobs.models import Examination, Job
+from jobs.models import Examination, Job, Series
 
 logger = logging.getLogger(__name__)
 MOST_BEHIND_BYTES = 32 << 20  # a job from before the doctor can have gigabytes unread
@@ -46,10 +46,16 @@ def load_gauges(row: Examination) -> Gauges:
     return cast(Gauges, _adapter(Gauges).validate_python(row.gauges))
 
 
+def _first_row(job: Job) -> Examination:
+    """A job from before the doctor has no use for its old log if the hook has reported on it."""
+    is_hooked = job.series.filter(source=Series.Source.HOOK).exists()
+    return Examination(job=job, start=job.start_count, is_hooked=is_hooked, log_offset=job.log_size * is_hooked)
+
+
 class Exam:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.row = Examination.objects.filter(job=job).first() or Examination(job=job)
+        self.row = Examination.objects.filter(job=job).first() or _first_row(job)
         notes = load_notes(self.row)
         self.vitals, self.reading = notes.vitals, Reading(notes.log, settings.PATIENCE_SECONDS)
         self._gauges: Gauges | None = None
@@ -66,6 +72,7 @@ class Exam:
         if self.row.start != self.job.start_count:
             self.forget()
             self.row.start = self.job.start_count
+            self.row.is_hooked &= bool(self.job.protection)  # which a resume with other code has cleared
 
     def forget(self) -> None:
         """All but where the training stands, and the charts."""
@@ -77,7 +84,7 @@ class Exam:
             self.gauges.interrupt()
 
     def read_log(self, to_its_end: bool = False) -> None:
-        job, now = self.job, time.time()
+        job, now = self.job, self.vitals.now or time.time()  # by the node's clock, as all else is
         offset, self.row.log_offset = max(self.row.log_offset, job.log_size - MOST_BEHIND_BYTES), job.log_size
         if offset >= job.log_size and not to_its_end:
             return
@@ -89,7 +96,8 @@ class Exam:
             if offset < job.log_size:
                 self.vitals.printed = now
             if (progress.epoch, progress.step) != (before.epoch, before.step):
-                self.vitals.advance(now)
+                if progress.epoch or "loss" in progress.metrics:  # a bare counter may be of files
+                    self.vitals.advance(now, max(1, len(points)))
                 if progress.step_seconds and not self.vitals.step_seconds.seconds and not job.is_trial:
                     job.step_seconds = progress.step_seconds
                     self.gauges.add_timing("step", now, progress.step_seconds)
@@ -136,4 +144,3 @@ def begin_again(job: Job) -> None:
     """For a resume, which may bring other code."""
     with opened(job) as exam:
         exam.forget()
-        exam.row.is_hooked = False

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from django.conf import settings
-from gpuportal.doctor.progress import Point, Progress
 
+from gpuportal.doctor.progress import Point, Progress
 from gpuportal.runner import protection
 from jobs import series
 from jobs.models import Job, Series
@@ -40,7 +40,7 @@ def _place(job: Job, progress: Progress, points: Sequence[Point]) -> None:
         return
     part = min(1, job.step / job.steps) if job.step is not None and job.steps else None
     if part is None or (progress.is_global_step and not job.epochs):
-        done = next((point.x for point in reversed(points) if point.axis == Series.Axis.EPOCH), job.epochs_done)
+        done = next((point.x for point in reversed(points) if point.axis == "epoch"), job.epochs_done)
     else:
         done = part * job.epochs if progress.is_global_step and job.epochs else job.epoch - 1 + part
     job.epochs_done = min(max(done, job.epoch - 1), job.epoch)

@@ -5,51 +5,73 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('jobs', '0008_data_trials_and_nodes'),
+        ("jobs", "0008_data_trials_and_nodes"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Examination',
+            name="Examination",
             fields=[
-                ('job', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='examination', serialize=False, to='jobs.job')),
-                ('start', models.PositiveIntegerField(default=0, help_text='The number of the start that `notes` are about.')),
-                ('log_offset', models.PositiveBigIntegerField(default=0, help_text='How much of the log has been read.')),
-                ('is_hooked', models.BooleanField(default=False, help_text="The runner reports epochs, so the log's are not used.")),
-                ('notes', models.JSONField(default=dict, help_text='Working state. If it cannot be read, it begins afresh.')),
-                ('gauges', models.JSONField(default=dict, help_text='Telemetry over time, for the charts.')),
-                ('readings', models.PositiveBigIntegerField(default=0, help_text='How many went into `gauges`.')),
-                ('report', models.TextField(blank=True, help_text='On the latest slowdown.')),
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="examination",
+                        serialize=False,
+                        to="jobs.job",
+                    ),
+                ),
+                (
+                    "start",
+                    models.PositiveIntegerField(default=0, help_text="The number of the start that `notes` are about."),
+                ),
+                (
+                    "log_offset",
+                    models.PositiveBigIntegerField(default=0, help_text="How much of the log has been read."),
+                ),
+                (
+                    "is_hooked",
+                    models.BooleanField(
+                        default=False, help_text="The runner reports epochs, so the log's are not used."
+                    ),
+                ),
+                (
+                    "notes",
+                    models.JSONField(default=dict, help_text="Working state. If it cannot be read, it begins afresh."),
+                ),
+                ("gauges", models.JSONField(default=dict, help_text="Telemetry over time, for the charts.")),
+                ("readings", models.PositiveBigIntegerField(default=0, help_text="How many went into `gauges`.")),
+                ("report", models.TextField(blank=True, help_text="On the latest slowdown.")),
             ],
         ),
         migrations.RemoveConstraint(
-            model_name='series',
-            name='series_name',
+            model_name="series",
+            name="series_name",
         ),
         migrations.AddField(
-            model_name='job',
-            name='memory_budget',
-            field=models.CharField(blank=True, help_text='Empty, auto or megabytes.', max_length=10),
+            model_name="job",
+            name="memory_budget",
+            field=models.CharField(blank=True, help_text="Empty, auto or megabytes.", max_length=10),
         ),
         migrations.AddField(
-            model_name='job',
-            name='step_seconds',
+            model_name="job",
+            name="step_seconds",
             field=models.FloatField(null=True),
         ),
         migrations.AddField(
-            model_name='series',
-            name='axis',
-            field=models.CharField(default='epoch', max_length=8),
+            model_name="series",
+            name="axis",
+            field=models.CharField(default="epoch", max_length=8),
         ),
         migrations.AddField(
-            model_name='series',
-            name='source',
-            field=models.CharField(default='hook', max_length=8),
+            model_name="series",
+            name="source",
+            field=models.CharField(default="hook", max_length=8),
         ),
         migrations.AddConstraint(
-            model_name='series',
-            constraint=models.UniqueConstraint(fields=('job', 'source', 'axis', 'name'), name='series_name'),
+            model_name="series",
+            constraint=models.UniqueConstraint(fields=("job", "source", "axis", "name"), name="series_name"),
         ),
     ]

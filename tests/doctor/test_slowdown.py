@@ -13,7 +13,7 @@ def watch(times, unit="step", runs=None):
 
 
 def test_it_tells_when_it_began_the_worst_and_a_partial_recovery():
-    episode = watch([90, *[32] * 20, *[102] * 10, *[1200] * 4, *[60] * 6]).memorable()
+    episode = watch([90, *[32] * 20, *[102] * 10, *[1200] * 4, *[60] * 6]).memorable()[0]
     assert episode.course() == (
         "It took 32 s a step until step 22, then 102 s, and 1,200 s at worst. It has partly recovered, to 60 s."
     )
@@ -22,17 +22,17 @@ def test_it_tells_when_it_began_the_worst_and_a_partial_recovery():
 
 def test_three_slow_epochs_are_enough_and_three_slow_steps_are_not():
     times = [*[100] * 6, *[300] * 3]
-    assert (watch(times, "epoch").memorable().first, watch(times).memorable()) == (300, None)
+    assert (watch(times, "epoch").memorable()[0].first, watch(times).memorable()) == (300, [])
 
 
 def test_a_creeping_loss_is_found():
-    assert watch([1 + number / 300 for number in range(1200)]).memorable().factor > 3
+    assert watch([1 + number / 300 for number in range(1200)]).memorable()[0].factor > 3
 
 
 def test_one_that_is_over_stays_only_while_its_cost_matters():
     times = [*[10] * 20, *[40] * 10, *[10] * 20]
-    assert watch(times).memorable().course().endswith("That is over, and cost 5 min.")
-    assert watch([*times, *[10] * 1000]).memorable() is None
+    assert watch(times).memorable()[0].course().endswith("That is over, and cost 5 min.")
+    assert watch([*times, *[10] * 1000]).memorable() == []
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from tests.nvidia_smi import NvidiaSmi
 
+from tests.nvidia_smi import NvidiaSmi
 from tests.stack.test_browser import TRAINING, choose, press
 
 pytestmark = pytest.mark.slow

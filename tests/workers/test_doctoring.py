@@ -3,9 +3,9 @@
 import time
 
 import pytest
-from gpuportal.doctor.causes import CauseReader
 
 from clusters.models import Cluster
+from gpuportal.doctor.causes import CauseReader
 from gpuportal.schedulers.values import Cause, Phase, Status
 from jobs.models import Examination, Job
 from workers import submitting
@@ -153,8 +153,78 @@ def test_a_stall_is_told_sooner_if_nothing_works_and_goes_when_training_does(nod
     assert node.train(60).rest(170, [{"utilisation": 0}], cpus=0).causes == []
     assert "use no CPU" in node.rest(15, [{"utilisation": 0}], cpus=0).only("stall")["evidence"]
     assert node.train(10).causes == []
-    assert node.rest(1700).causes == []
-    assert "still busy" in node.rest(300).only("stall")["evidence"]
+    assert node.rest(3600).causes == []  # a long evaluation
+
+
+@pytest.mark.job(gpus=2)
+def test_ranks_that_spin_are_stalled_after_half_an_hour(node):
+    assert node.train(60, gpus=[{}, {}]).rest(1700, [{}, {}]).causes == []
+    assert "still busy" in node.rest(300, [{}, {}]).only("stall")["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "last"), [(None, False), ([{"utilisation": None}], False), ([{"utilisation": 0}], True)]
+)
+def test_a_stall_takes_longer_to_tell_with_the_gpu_unknown_or_the_call_over(node, run, gpus, last):
+    node.train(60)
+    run.say("pace", seconds=0, steps=0, last=last)
+    assert node.rest(580, gpus, cpus=0).causes == []
+    assert node.rest(30, gpus, cpus=0).causes == ["stall"]
+
+
+def test_other_work_between_steps_is_not_training_with_an_idle_gpu(node, run):
+    idle = [{"utilisation": 0}]
+    assert node.train(20).rest(300, idle).train(10).causes == []
+    assert node.train(600).rest(900, idle).train(10).causes == []
+
+
+def test_a_bar_over_files_is_not_training_on_the_cpu(node, run):
+    for count in range(1, 30):
+        run.print(b"\r%3d%%|##  | %d/100 [00:10<00:10, 10.0s/it]" % (count, count))
+        assert node.rest(10, [{"utilisation": 0, "ours": False, "memory_mb": 3}]).causes == []
+
+
+def test_a_gpu_left_idle_is_found_though_the_script_prints(node, run):
+    node.train(120)
+    for minute in range(5, 35, 5):
+        run.print(b"Network error, entering retry loop.\n")
+        run.follow()
+        node.rest(295, [{"utilisation": 0}])
+        assert node.rest(5, [{"utilisation": 0}]).causes == ["idle-gpu"] * (minute == 30)
+
+
+def test_a_caught_error_shows_only_once_nothing_moves(node, run):
+    run.print(b"Traceback (most recent call last):\nModuleNotFoundError: No module named 'apex'\n")
+    assert (node.rest(5).causes, node.rest(120).causes) == ([], [])
+    assert node.rest(70, [{"utilisation": 0}], cpus=0).causes == ["missing-module"]
+
+
+def test_a_printed_nan_goes_with_its_start(node, run):
+    run.print(b"step 1 loss: 0.5\nstep 2 loss: nan\nstep 3 loss: nan\n")
+    assert node.causes == ["nan-loss"]
+    run.say("start", 2)
+    run.print(b"hello\n", 2)
+    assert node.causes == []
+
+
+def test_a_past_slowdown_keeps_its_cause_and_outlasts_a_slight_one(node, run):
+    node.train(600, pace={"data_seconds": 0.01})
+    assert node.train(300, 5, {"data_seconds": 0.8}).causes == ["slowdown"]
+    for step_seconds in (0.2, 0.2, 0.35):
+        finding = node.train(200, step_seconds, {"data_seconds": 0.01}).only("slowdown")
+        assert "was 25.0 times slower" in finding["title"]
+        assert "wait for data grew from 1% to 80%" in finding["evidence"]
+    assert "wait for data grew" in run.get("slowdown").text
+
+
+def test_the_old_log_of_a_job_that_the_hook_followed_is_not_read(run):
+    run.say("start")
+    run.say("epoch", epoch=2, epochs=5, position=2, metrics={"loss": 0.123})
+    run.print(b"Epoch 7/9 loss: 0.1\n")
+    run.follow()
+    Examination.objects.all().delete()
+    run.say("notice", text="hello")
+    assert (run.follow().epoch, run.job.metrics) == (2, {"loss": 0.123})
 
 
 def test_a_script_that_prints_is_not_stalled(node, run):

@@ -58,13 +58,16 @@ class Metrics:
     def watch(self, loss: float, place: str, is_counted: bool, line: bytes) -> None:
         """A redrawn bar, or the same step from another process, is not one more report."""
         if math.isfinite(loss):
-            self.nan_reports, self.nan_since, self.nan_line = 0, "", ""
+            self.forget_nan()
         elif not self.nan_reports:
             self.nan_reports, self.nan_since = 1, place
             self.nan_line = terminal.render(line).strip()[:300]
         elif place != self.nan_place or not is_counted:
             self.nan_reports += 1
         self.nan_place = place
+
+    def forget_nan(self) -> None:
+        self.nan_reports, self.nan_since, self.nan_line = 0, "", ""
 
     def latest(self) -> dict[str, float]:
         shown = dict(self.values)

@@ -241,6 +241,7 @@ class Tracker:
     def new_start(self) -> None:
         self.pace.finish()
         self.position.new_start()
+        self.metrics.forget_nan()
         self.phases = Phases(bar_total=self.phases.bar_total)
         self.headings, self.rank = Headings(), None
 

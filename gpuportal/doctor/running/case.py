@@ -15,7 +15,7 @@ class Case:
     cpus: int
     memory_mb: int
     place: str = ""
-    is_trained: bool = False  # its last epoch is over
+    is_trained: bool = False  # its last epoch, or its training call, is over
     has_ended: bool = False
     has_oom_warning: bool = False
     standing: Collection[str] = ()

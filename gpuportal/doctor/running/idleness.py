@@ -25,8 +25,8 @@ def examine(case: Case, printed_wait: Finding | None) -> Finding | None:
     is_all_idle = bool(idle) and len(idle) == len(gpus)
     if is_all_idle and case.vitals.advances and all(_is_unused(gpu) for _, gpu in idle):
         return _fallback(case)
-    if starved := _starved(case, printed_wait, is_all_idle):
-        return starved
+    if found := _left_idle(case) or _starved(case, printed_wait, is_all_idle):
+        return found
     if is_all_idle:
         return _all_idle(case)
     # An idle GPU beside one that is nearly idle is no different from it.
@@ -36,7 +36,7 @@ def examine(case: Case, printed_wait: Finding | None) -> Finding | None:
 
 def is_gpu_used(case: Case) -> bool:
     return any(
-        (gpu.utilisation.counted.value or 0) >= IDLE_PERCENT and not gpu.guests and not _is_unused(gpu)
+        gpu.has_worked or ((gpu.utilisation.counted.value or 0) >= IDLE_PERCENT and not (gpu.guests or _is_unused(gpu)))
         for _, gpu in case.vitals.gpus
     )
 
@@ -46,6 +46,19 @@ def _is_idle(case: Case, gpu: GpuRecord) -> bool:
     if vitals.advances < FEWEST_ADVANCES or mean.value is None or mean.seconds < vitals.patience:
         return not case.has_ended and gpu.idle_seconds >= UNTRAINED_PATIENCE * vitals.patience
     return mean.value < IDLE_PERCENT * case.leeway(IDLE_GPU, CPU_FALLBACK, reading.SLOW_DATA)
+
+
+def _left_idle(case: Case) -> Finding | None:
+    """Whatever the script prints meanwhile."""
+    vitals = case.vitals
+    seconds = min((gpu.idle_seconds for _, gpu in vitals.gpus), default=0)
+    seconds = min(seconds, vitals.now - (vitals.advanced or vitals.now))
+    if case.has_ended or seconds < max(2 * UNTRAINED_PATIENCE * vitals.patience, 3 * vitals.longest_gap):
+        return None
+    since = f" since {case.place}" if case.place else ""
+    evidence = f"Its utilisation has been under {IDLE_PERCENT:.0f}% for {amounts.span(seconds)}, with no step{since}."
+    remedy = "See in the log what the script waits for. Work that needs no GPU is better done in a job without one."
+    return Finding(IDLE_GPU, False, "The GPU is idle, and training does not go on.", evidence, remedy)
 
 
 def _is_unused(gpu: GpuRecord) -> bool:

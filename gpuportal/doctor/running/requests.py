@@ -61,8 +61,9 @@ def _oversized(case: Case) -> Finding | None:
         uses.append(f"{cpus:.1f} of its {case.cpus} CPUs")
     if not changes:
         return None
-    worded = {"memory_mb": amounts.megabytes, "cpus": lambda count: amounts.counted(count, "CPU")}
-    less = " and ".join(worded[name](value) for name, value in changes.items())
+    less = " and ".join(
+        amounts.counted(value, "CPU") if name == "cpus" else amounts.megabytes(value) for name, value in changes.items()
+    )
     return Finding(
         OVERSIZED,
         False,

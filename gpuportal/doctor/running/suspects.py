@@ -41,13 +41,20 @@ def of(vitals: Vitals, episode: Episode) -> list[Suspect]:
     for node, gpu in vitals.gpus:
         if (stay := gpu.throttled) and overlaps(stay) and stay.seconds >= (until - began) / 4:
             found.append(_throttled(node, gpu, stay))
+    return [*found, *(Suspect("", note, _DATA) for note in episode.notes)]
+
+
+def note_storage(vitals: Vitals, episode: Episode) -> None:
+    """The means fade, so what they say is kept with the episode while it is at its worst."""
+    if episode.is_recovering:
+        return
+    episode.notes = []
     waiting, before = vitals.waiting.value, vitals.usual_waiting
     if waiting is not None and before is not None and waiting - before >= 0.25:
-        found.append(Suspect("", f"Its wait for data grew from {before:.0%} to {waiting:.0%} of a step.", _DATA))
+        episode.notes.append(f"Its wait for data grew from {before:.0%} to {waiting:.0%} of a step.")
     for node in vitals.nodes:
         if (blocked := node.io_wait.counted.value or 0) >= BLOCKED_SHARE:
-            found.append(Suspect("", f"On {node.name} it is blocked on storage {blocked:.0%} of the time.", _DATA))
-    return found
+            episode.notes.append(f"On {node.name} it was blocked on storage {blocked:.0%} of the time.")
 
 
 def examine(vitals: Vitals, episode: Episode, found: list[Suspect]) -> Finding | None:

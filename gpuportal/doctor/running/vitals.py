@@ -10,6 +10,7 @@ IDLE_PERCENT = 5.0
 IDLE_CORES = 0.05
 BLOCKED_SHARE = 0.2
 MOST_NODES, MOST_GUESTS = 64, 8
+PAUSE, GAPS_KEPT = 4, 6  # a gap this many times the longest of the last few is other work, and no slow step
 HARMFUL_THROTTLES = ("thermal", "hardware")  # a GPU under full load is often at its power cap
 
 
@@ -69,6 +70,7 @@ class GpuRecord:
     utilisation: TrainingMean = field(default_factory=TrainingMean)
     idle_seconds: float = 0  # up to now, without a break
     was_opened: bool | None = None
+    has_worked: bool = False  # for the job, and no one else
     guests: list[Guest] = field(default_factory=list)
     throttled: Stay | None = None
     throttled_as: Gpu | None = None
@@ -79,6 +81,7 @@ class GpuRecord:
         is_idle = gpu.utilisation is not None and gpu.utilisation < IDLE_PERCENT
         self.idle_seconds = self.idle_seconds + sample.seconds if is_idle else 0
         self.was_opened = self.was_opened or gpu.ours
+        self.has_worked |= bool(gpu.ours and not gpu.foreign and gpu.utilisation and not is_idle)
         for process in gpu.foreign or ():
             self._host(process, sample)
         if {*(gpu.throttle or ())} & {*HARMFUL_THROTTLES}:
@@ -106,7 +109,7 @@ class NodeRecord:
     peak_cpus: float | None = None
     peak_memory_mb: float | None = None
     memory: Mean = field(default_factory=Mean)  # over the last few samples
-    still_seconds: float = 0  # up to now, with neither CPU nor GPU at work
+    still_seconds: float = 0  # up to now, with no CPU and no GPU known to be at work
 
     @property
     def name(self) -> str:
@@ -155,7 +158,9 @@ class Vitals:
 
     advances: int = 0
     advanced: float | None = None
+    gaps: list[float] = field(default_factory=list)  # before the latest steps
     longest_gap: float = 0
+    is_between_calls: bool = False
     printed: float | None = None
 
     watches: dict[str, slowdown.Watch] = field(default_factory=dict)
@@ -174,6 +179,15 @@ class Vitals:
     def gpus(self) -> list[tuple[NodeRecord, GpuRecord]]:
         return [(node, gpu) for node in self.nodes for gpu in node.gpus]
 
+    @property
+    def silence(self) -> float:
+        """For how long there has been no step and no output."""
+        return self.now - max(self.began or self.now, self.advanced or 0, self.printed or 0)
+
+    @property
+    def stillness(self) -> float:
+        return min([self.silence, *(node.still_seconds for node in self.nodes)])
+
     def add_sample(self, sample: Sample) -> int | None:
         """Returns the node's position among the start's."""
         names = [node.name for node in self.nodes]
@@ -188,6 +202,7 @@ class Vitals:
 
     def add_pace(self, pace: Pace) -> None:
         self.paced_seconds += pace.seconds
+        self.is_between_calls = pace.is_last
         self.saving.add(pace.saving_seconds)
         self.script_saving.add(pace.script_saving_seconds)
         self.summaries.add(pace.summary_seconds)
@@ -200,21 +215,20 @@ class Vitals:
             self.step_seconds.add(seconds, covers, self.patience / 2)
         if pace.data_seconds is not None:
             self.waiting.add(min(1, pace.data_seconds / covers), covers, self.patience / 2)
-            if not watch.streak and not watch.episode:
+            if not watch.streak and (not watch.episode or watch.episode.is_over):
                 self.usual_waiting = self.waiting.value
 
-    def advance(self, time: float) -> None:
-        """Training has made a step. The first two may hold its compilation, in which a GPU is rightly idle."""
+    def advance(self, time: float, reports: int = 1) -> None:
+        """Training has made steps. The first two may hold its compilation, in which a GPU is rightly idle."""
+        time = max(time, self.advanced or time)
+        gap = (time - (self.advanced or time)) / reports
+        was_training = self.advances >= 2 and gap <= max(self.patience / 4, PAUSE * max(self.gaps))
         for node in self.nodes:
             for mean in (node.cpus, node.io_wait, *(gpu.utilisation for gpu in node.gpus)):
-                mean.settle(self.advances >= 2, MEMORY * self.patience)
-        self.longest_gap = max(self.longest_gap, time - (self.advanced or time))
+                mean.settle(was_training, MEMORY * self.patience)
+        self.gaps, self.longest_gap = [*self.gaps[1 - GAPS_KEPT :], gap], max(self.longest_gap, gap)
         self.advances, self.advanced = self.advances + 1, time
 
     def add_loss(self, is_finite: bool, place: str) -> None:
         self.nan_since = "" if is_finite else self.nan_since or place
         self.nan_reports = 0 if is_finite else self.nan_reports + 1
-
-    def episode(self) -> slowdown.Episode | None:
-        found = (self.watches[unit].memorable() for unit in ("step", "epoch") if unit in self.watches)
-        return next(filter(None, found), None)

@@ -1,4 +1,4 @@
-"""Fits in which the runner's own parts fail, or in which the data are at fault, and a GPU that is only said to exist."""
+"""Fits in which the runner's own parts fail or the data are at fault, and a GPU that is only said to exist."""
 
 import inspect
 import sys

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-NOTICEABLE_SECONDS = 0.001
 _NO_PART_OF_A_STEP = (SAVING, SCRIPT_SAVING, VALIDATION)
 _current: Stopwatch | None = None
 
@@ -161,14 +160,14 @@ class Stopwatch:
             self._report()
 
     def finish(self) -> None:
-        if self._unit and (self._steps or sum(self._spent.values()) > NOTICEABLE_SECONDS):
-            self._send()
+        if self._unit:
+            self._send(is_last=True)
 
     def _report(self) -> None:
         if self._steps:
             self._send()
 
-    def _send(self) -> None:
+    def _send(self, is_last: bool = False) -> None:
         now = time.monotonic()
         spans = {"seconds": now - cast(float, self._began), "step_seconds": self._step_seconds, **self._spent}
         if os.getpid() == self._pid:
@@ -176,6 +175,7 @@ class Stopwatch:
                 "pace",
                 call=".".join(map(str, (self._training.plan.round, *self._training.call))),
                 **self._place,
+                last=is_last,
                 unit=self._unit,
                 steps=self._steps,
                 data_seconds=None if self._data_seconds is None else round(self._data_seconds, 6),
