@@ -4,6 +4,7 @@ from django.db import models
 
 
 class State(models.TextChoices):
+    WAITING = "waiting"
     SUBMITTING = "submitting"
     QUEUED = "queued"
     RUNNING = "running"
@@ -21,7 +22,8 @@ RESUMABLE = frozenset({State.HELD, State.PAUSED, State.FAILED})
 
 # A job only finishes or pauses through syncing, so it then has its files here. Each submission begins at submitting.
 MOVES: dict[str, frozenset[State]] = {
-    State.SUBMITTING: frozenset({State.QUEUED, State.SYNCING}),
+    State.WAITING: frozenset({State.SUBMITTING, State.SYNCING}),
+    State.SUBMITTING: frozenset({State.WAITING, State.QUEUED, State.SYNCING}),
     **{state: ON_CLUSTER - {state} | {State.SYNCING, State.SUBMITTING} for state in ON_CLUSTER},
     State.PAUSED: frozenset({State.SUBMITTING, State.SYNCING}),
     State.SYNCING: FINISHED | RESUMABLE,

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import close_old_connections
 
 from clusters import leases
-from jobs import hints
+from jobs import admission, hints
 from jobs.datasets import checking
 from jobs.models import Artifact
 from workers.loop import AccountLoop
@@ -41,6 +41,7 @@ class Manager:
                 close_old_connections()
                 self._keep_loops()
                 self._send_tasks()
+                admission.admit_due()
             except Exception:
                 logger.exception("The manager's round failed.")
             self._stopping.wait(settings.SCAN_SECONDS)

@@ -19,6 +19,7 @@ def find_or_open(submission: Submission, folder: str, time: datetime | None = No
     return submission.starts.create(
         job=job,
         owner_id=job.owner_id,
+        group_id=job.group_id,
         cluster_id=submission.account.cluster_id,
         number=job.start_count,
         folder=folder,

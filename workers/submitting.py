@@ -22,7 +22,7 @@ BATCH = 20
 
 
 def waiting(link: Link) -> QuerySet[Submission]:
-    return Submission.objects.filter(account=link.lease.account_id, closed=False, scheduler_id="")
+    return Submission.objects.filter(account=link.lease.account_id, closed=False, scheduler_id="", admitted=True)
 
 
 def due(link: Link) -> QuerySet[Submission]:

@@ -21,6 +21,8 @@ class Job(models.Model):
         FILES = "files"  # its own, at an exit 85
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
+    group = models.ForeignKey("Group", models.SET_NULL, null=True, related_name="jobs", help_text="Shared with it.")
+    sweep = models.ForeignKey("Sweep", models.PROTECT, null=True, related_name="jobs")
     name = models.CharField(max_length=255)
     entry = models.CharField(max_length=1024, help_text="A file's name, or what the user gave for the command.")
     command = models.JSONField(default=list, help_text="Empty, unless the entry is a module or a command.")

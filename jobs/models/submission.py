@@ -27,6 +27,7 @@ class Submission(models.Model):
     automatic = models.BooleanField(default=False, help_text="Made by the portal, to continue the one before.")
     first_start = models.PositiveIntegerField(default=1, help_text="Start folders below this are earlier submissions'.")
 
+    admitted = models.BooleanField(default=True, help_text="Off: nothing is sent, since its job waits on a limit.")
     delivered = models.BooleanField(default=True, help_text="Its checkpoints and large files are in the job folder.")
     due = models.DateTimeField(default=timezone.now, help_text="No submit or cancel is sent before this.")
     attempted = models.BooleanField(default=False, help_text="The scheduler may have it, with or without an id here.")
