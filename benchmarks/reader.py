@@ -1,4 +1,4 @@
-"""Measures how many megabytes of log the progress reader takes per second of CPU time.
+"""Measures how many megabytes of log the doctor reads per second of CPU time, for progress and causes together.
 
 From the checkout's root: .venv/bin/python -m benchmarks.reader
 """
@@ -9,7 +9,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 
-from gpuportal.doctor.progress import ProgressReader
+from gpuportal.doctor.reading import Reading
 
 STEPS = 500
 PIECE = 1 << 20
@@ -87,10 +87,10 @@ def measure(log: bytes) -> tuple[float, int]:
     began = time.process_time()
     state, points = None, 0
     for start in range(0, len(log), PIECE):
-        reader = ProgressReader(state)
-        points += len(reader.feed(log[start : start + PIECE]).points)
+        reader = Reading(state)
+        points += len(reader.feed(log[start : start + PIECE]))
         assert reader.progress
-        state = reader.state()
+        state = reader.save()
     return time.process_time() - began, points
 
 

@@ -189,6 +189,7 @@ slurmstepd-n1: error: *** JOB 81 ON n1 CANCELLED AT 2025-01-02T03:04:05 DUE TO J
 slurmstepd: error: *** JOB 81 ON n1 CANCELLED AT 2025-01-02T03:04:05 DUE TO NODE FAILURE, SEE SLURMCTLD LOG ***
 004 (7.000.000) 04/09 11:47:30 Job was evicted.
 PREEMPTED
+TERM_PREEMPT: job killed after preemption.
 """,
     "missing-input": r"""
 Error from slot1@n1: SHADOW at 192.0.2.1 failed to send file(s) to <192.0.2.2:9618>: error reading from /h/a.zip: (errno 2)

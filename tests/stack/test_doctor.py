@@ -1,6 +1,7 @@
 """Real jobs that are slow for a reason, with a scripted nvidia-smi. The shared portal's patience is a few seconds."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.nvidia_smi import NvidiaSmi
+from tests.runner.test_memory_budget import REPORT_3
 from tests.stack.test_browser import TRAINING, choose, press
 
 pytestmark = pytest.mark.slow
@@ -112,3 +114,21 @@ def test_a_foreign_process_on_one_gpu_of_two_nodes(page, smi):
     expect(finding).to_have_count(0)
     press(page, "Cancel")
     expect(page.locator("h1")).to_contain_text("cancelled", **TRAINING)
+
+
+@pytest.mark.full
+def test_a_batch_over_its_memory_budget_is_not_refused_and_trains_to_the_same_bits(page, smi):
+    exact = (
+        "tf.config.experimental.enable_op_determinism()\n"
+        "tf.config.optimizer.set_experimental_options({'disable_meta_optimizer': True})\n"
+        "tf.config.threading.set_intra_op_parallelism_threads(1)\n"
+    )
+    script = REPORT_3.read_text().replace("\nrandom.seed(3)", f"\n{exact}random.seed(3)")
+    submit(page, "practice-slurm", script, **{"GPU memory budget": "1"})
+    plain = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300, check=True)
+    expect(page.locator("h1")).to_contain_text("succeeded", **TRAINING)
+    expect(page.locator("main")).to_contain_text(
+        re.compile(r"Recomputing \d+ of \d+ layers.*goes ahead over the budget")
+    )
+    expect(page.locator("#log")).to_contain_text(re.search(r"WEIGHTS \w+", plain.stdout)[0])
+    expect(page.locator("#findings .finding")).to_have_count(0)

@@ -58,7 +58,9 @@ _PROGRESS = Suspicion((), False, True)
 
 
 def is_dull(shapes: bytes) -> bool:
-    return _LEADS.isdisjoint(shapes.split()) and not _may_be_exception(shapes)
+    """Even all their words together make no message."""
+    together = suspect(shapes)
+    return not together.wordings and not together.exception
 
 
 def is_repeatable(meaning: Meaning) -> bool:

@@ -86,6 +86,7 @@ RULES = (
         Role.VERDICT,
         rf"""
         CANCELLED AT~DUE TO PREEMPTION
+        \bTERM_PREEMPT\b
         {_state("PREEMPTED")}
         \b(?:srun|salloc|slurmstepd): ~\b(?:job|step)\b~\bpreempted\b
         """,
