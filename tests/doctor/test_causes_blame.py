@@ -60,6 +60,9 @@ RETRY = "WARNING: Retrying (Retry(total=4)) after connection broken: [Errno 101]
 TIMED_OUT = "WARNING: Retrying after connection broken by 'ConnectTimeoutError(<HTTPSConnection object at 0x7f>)'"
 
 STORIES = {
+    "a library prints why and then fails vaguely": (["nvcc fatal : Unsupported gpu architecture 'compute_90'", raised("RuntimeError: Error building extension 'a'")], 1, "gpu-arch-unsupported"),
+    "a bug follows what a library printed": (["nvcc fatal : Unsupported gpu architecture 'compute_90'", BUG], 1, ""),
+    "the network comes back": (["wandb: Network error resolved after 0:00:11, resuming normal operation.", NO_FILE], 1, "missing-input"),
     "pip times out": ([TIMED_OUT, "ERROR: No matching distribution found for cv2", MODULE], 1, "no-internet"),
     "pip times out once": ([TIMED_OUT, "Successfully installed cv2", TRAINING], 0, ""),
     "a workflow lacks its output": (["  Missing output file(s) `a.pt` expected by process `B`"], 1, "missing-output"),

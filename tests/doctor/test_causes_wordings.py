@@ -15,6 +15,7 @@ ERRORS = {
 RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 10.76 GiB total capacity; 9.8 GiB already allocated)
 [rank3]: torch.cuda.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. See documentation
 torch.AcceleratorError: CUDA error: out of memory
+mxnet.base.MXNetError: [14:02:11] storage.h:161: cudaMalloc retry failed: out of memory
 RuntimeError: cuda runtime error (2) : out of memory at THCStorage.cu:58
 RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`
 tensorflow.python.framework.errors_impl.ResourceExhaustedError: OOM when allocating tensor with shape[64,512,56,56]
@@ -189,6 +190,7 @@ slurmstepd-n1: error: *** JOB 81 ON n1 CANCELLED AT 2025-01-02T03:04:05 DUE TO J
 slurmstepd: error: *** JOB 81 ON n1 CANCELLED AT 2025-01-02T03:04:05 DUE TO NODE FAILURE, SEE SLURMCTLD LOG ***
 004 (7.000.000) 04/09 11:47:30 Job was evicted.
 PREEMPTED
+Job deleted as result of preemption
 TERM_PREEMPT: job killed after preemption.
 """,
     "missing-input": r"""

@@ -1,5 +1,7 @@
 """Decide which of the things that a log said ended the job."""
 
+import re
+
 from gpuportal.doctor.causes.ledger import ENOUGH, OFTEN_CAUGHT, Ledger, Sighting
 from gpuportal.doctor.causes.rule import Role
 from gpuportal.doctor.causes.rules import BY_NAME, RULES
@@ -15,6 +17,7 @@ _VERDICTS = (
 )
 _CRASHES = ("gpu-oom", "host-oom", "shared-memory", "disk-full", "gpu-hardware")
 _ALL = frozenset(rule.cause for rule in RULES)  # with "", a bug in the script
+_OWN_BUG = re.compile(r"\b(?:Name|Type|Attribute|Key|Index|Value|UnboundLocal|ZeroDivision|Syntax|Assertion)Error")
 
 # What may only be the consequence of an earlier error.
 _FOLLOWS = {
@@ -192,7 +195,9 @@ def _may_follow(error: Sighting, earlier: Sighting) -> bool:
     if name in ("crash", "failed-write", "launch-failure", "vague-gpu"):
         return cause in _CRASHES or (name == "crash" and cause == "nccl-timeout")
     if not error.rule.cause:
-        return earlier.rule.role is Role.STOP
+        # A library often prints the reason, and then raises something that only says that it failed.
+        is_told = cause not in ("", *OFTEN_CAUGHT) and error.at - earlier.at <= EPILOGUE_LINES
+        return earlier.rule.role is Role.STOP or (is_told and not _OWN_BUG.search(error.evidence))
     if error.rule.cause == "missing-input" and not cause:
         return not is_exception(error.evidence)  # a later command of the job script
     if error.rule.cause == "missing-module" and earlier.rule.name == "package":

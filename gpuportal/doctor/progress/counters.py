@@ -16,7 +16,7 @@ _EPOCH = pattern(
     rf"(?P<n>0{{1,9}}+(?:\.0{{1,20}}+)?){_TOTAL}{_END}"
 )
 _ROUND = pattern(rf"{_PASSING}(?<![\w./-])(?P<word>episode|round|generation){_BETWEEN}(?P<n>0{{1,9}}+){_TOTAL}{_END}")
-_NTH_EPOCH = pattern(r"(?<![\w.])(?P<n>0{1,9})(?:(?:st|nd|rd|-?th) )?epoch\b")
+_NTH_EPOCH = pattern(r"(?<![\w.])(?P<n>0{1,9})(?:/(?P<total>0{1,9}))?(?:(?:st|nd|rd|-?th) )?epoch\b")
 _AFTER = pattern(rf"\bafter (?P<n>{COUNT}) (?:training )?(?:(?P<epochs>epoch)|step|iteration|batche?)(?:s|\(s\))?")
 _STEP = pattern(
     rf"{_PASSING}(?<![\w.-]){_OWN}(?P<word>(?:global|total)[ _]?(?:step|iter)|(?:total_)?timesteps|num_updates|gstep"
@@ -74,7 +74,7 @@ def find_counters(sheet: Sheet) -> bool:
         sheet.keep(epochs[0], epoch="n", epochs="total")
         sheet.is_passing = bool(epochs[0]["passing"])
     elif found := _NTH_EPOCH.search(sheet.text):
-        sheet.keep(found, epoch="n")
+        sheet.keep(found, epoch="n", epochs="total")
         sheet.strike(found.span())
     if steps and "step" not in sheet.layout.counts:
         _keep_step(sheet, min(steps, key=_preference))

@@ -137,6 +137,7 @@ RULES = (
         \bTraining complete
         \bTraining completed
         \bTraining finished
+        \bresuming normal operation\b
         \bSuccessfully installed\b
         """,
     ),

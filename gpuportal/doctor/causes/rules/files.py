@@ -30,7 +30,7 @@ RULES = (
         {_OUTSIDE}\bConnectionError: HTTPSConnectionPool\b~\bMax retries exceeded
         \[nltk_data\] Error loading ~\burlopen error
         \bConnection error, and we cannot find the requested files
-        \bwandb: Network error\b
+        \bwandb: Network error\b(?! resolved)
         \bRun initialization has timed out
         {_OUTSIDE}\bdial tcp\b~(?:no such host|i/o timeout)
         ^Connecting to \S+ ~\bfailed: (?:Connection timed out|No route)

@@ -76,6 +76,11 @@ RULES = (
         \b(?:CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_ALLOC_FAILED\b
         \bNo executable batch size found
         \bDst tensor is not initialized
+        \b(?:cu(?:da)?Malloc\w*|cuMemAlloc\w*|GPU|VRAM|gpu_\w+)\b~\bout of memory\b(?! errors)
+        \bout of memory\b~\b(?:GPU|VRAM|on (?:the )?device)\b
+        \b(?:not enough|insufficient|out of) (?:free )?(?:GPU|CUDA|device|video) memory\b
+        \b(?:cannot|failed to|unable to) allocate\b~\b(?:on (?:the )?(?:GPU|device)|(?:GPU|device) memory)\b
+        \bstd::bad_alloc\b~(?:CUDA|RMM)
         """,
     ),
     Rule(
@@ -93,6 +98,11 @@ RULES = (
         \bNo space left on device
         \bNot enough (?:free )?disk space
         \bdatabase or disk is full
+        \bdisk (?:is )?full\b
+        \b(?:insufficient|out of) (?:disk|storage) space\b
+        \bquota (?:has been |was )?exceeded\b(?<!API quota exceeded)(?! for quota metric)
+        \bENOSPC\b
+        \bEDQUOT\b
         """,
         unless="semaphore",
     ),

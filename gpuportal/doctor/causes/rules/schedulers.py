@@ -77,6 +77,8 @@ RULES = (
         \bJob \d+ has exceeded its time limit
         \bCPU time limit exceeded
         \bTERM_RUNLIMIT\b
+        \bthis job is timed-out\b
+        \bJob not requeued because: timed-out\b
         PBS: job killed: walltime
         """,
     ),
@@ -87,6 +89,9 @@ RULES = (
         rf"""
         CANCELLED AT~DUE TO PREEMPTION
         \bTERM_PREEMPT\b
+        ^Job (?:\d+ )?(?:was |has been )?\bpreempted\b(?: by .{1, 80})?\W*$
+        ^Job deleted as result of preemption
+        \bthis job is preempted\b
         {_state("PREEMPTED")}
         \b(?:srun|salloc|slurmstepd): ~\b(?:job|step)\b~\bpreempted\b
         """,

@@ -21,6 +21,9 @@ RULES = (
         \bHeartbeat monitor timed out
         \bTimed out waiting \d+ms for (?:recv|send) operation
         \bfailed to pass monitoredBarrier
+        \bTimeout at NCCL work\b
+        \bcollective timeout\b
+        \bNCCL\b~\b(?:all_?reduce|all_?gather|broadcast|barrier)\b~\btime(?:d )?out\b
         """,
         firm=True,
     ),
