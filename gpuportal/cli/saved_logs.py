@@ -18,14 +18,14 @@ _MARKS = {
 
 
 def chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """In UTF-8, or as they are."""
+    """In UTF-8, or as they are. A log copied from a web page or a mail has no-break spaces."""
     if cast(io.BufferedReader, file).peek(2).startswith(b"\x1f\x8b"):
         file = cast(IO[bytes], gzip.GzipFile(fileobj=file))
     chunk = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
     encoding = _wide_encoding(chunk)
     decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
     while chunk:
-        yield decoder.decode(chunk).encode() if decoder else chunk
+        yield (decoder.decode(chunk).encode() if decoder else chunk).replace("\xa0".encode(), b" ")
         chunk = file.read(CHUNK_BYTES)
 
 

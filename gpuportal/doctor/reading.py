@@ -1,6 +1,7 @@
 """All that one log shows: its progress, the causes that it names, and what its numbers give away."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
@@ -14,6 +15,7 @@ NAN_LOSS, SLOW_DATA = "nan-loss", "slow-data-loading"
 WAITING_SHARE = 0.5
 LEAST_WAIT_SECONDS = 0.02  # a tiny model waits for any loader
 FEWEST_WAITS, MOST_WAITS = 3, 21
+_NAN = re.compile(r"(?i)\b(?:nans?|infinity|finite)\b")
 _OOM_WARNING = b"CUDA_ERROR_OUT_OF_MEMORY"
 
 
@@ -75,7 +77,10 @@ class Reading:
         """The root cause first. None stands for a job that is held, refused or still running."""
         episode = next((each for each in self.episodes() if each.factor >= slowdown.CERTAIN), None)
         slower = episode.finding("", advice.SLOWDOWN) if episode else None
-        found = [*self.named(exit_code), self.nan_loss(exit_code is not None), self.slow_data(), slower]
+        named, lost = self.named(exit_code), self.nan_loss(exit_code is not None)
+        if lost and exit_code and not named and _NAN.search(self._causes.last_exception()):
+            lost = replace(lost, fatal=True)  # such as a metric that refuses what the model now puts out
+        found = [*named, lost, self.slow_data(), slower]
         by_cause = {finding.cause: finding for finding in reversed(found) if finding}
         return sorted(
             (finding for finding in found if finding and by_cause[finding.cause] is finding),

@@ -54,6 +54,9 @@ class Episode:
         return f"{began.place} ({clock})" if began.place and clock else began.place or clock or "a point in the log"
 
     def course(self) -> str:
+        if self.unit == "item":
+            rates = (f"{1 / seconds:,.{int(seconds > 0.01)}f}" for seconds in (self.usual, self.first, self.now))
+            return "It trained on {} samples or tokens a second until {when}, then {}, and last {}.".format(*rates, when=self.when)
         text = f"It took {amounts.seconds(self.usual)} {amounts.each(self.unit)} until {self.when}, then "
         text += amounts.seconds(self.first)
         if self.worst > CALM * self.first:
@@ -71,7 +74,7 @@ class Episode:
 
 @dataclass
 class Watch:
-    """Only reports of one `run` are compared. Each must say the same kind of thing: `unit` is "step" or "epoch"."""
+    """Only reports of one `run` are compared. Each must say the same kind of thing: a "step", "epoch" or "item"."""
 
     unit: str
     run: str = ""
@@ -171,4 +174,5 @@ class Watch:
 
 
 def episodes(watches: Mapping[str, Watch]) -> list[Episode]:
-    return [episode for unit in ("step", "epoch") if unit in watches for episode in watches[unit].memorable()]
+    units = [unit for unit in ("step", "epoch") if unit in watches] or list(watches)
+    return [episode for unit in units for episode in watches[unit].memorable()]

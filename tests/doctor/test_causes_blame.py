@@ -60,6 +60,8 @@ RETRY = "WARNING: Retrying (Retry(total=4)) after connection broken: [Errno 101]
 TIMED_OUT = "WARNING: Retrying after connection broken by 'ConnectTimeoutError(<HTTPSConnection object at 0x7f>)'"
 
 STORIES = {
+    "an extension cannot be built for the GPU": (["nvcc fatal : Unsupported gpu architecture 'compute_90'", MODULE], 1, "gpu-arch-unsupported"),
+    "a CUDA library needs a newer glibc": ([raised("OSError: libc.so.6: version `GLIBC_2.34' not found"), "RuntimeError: CUDA Setup failed despite GPU being available."], 1, "glibc-too-old"),
     "a library prints why and then fails vaguely": (["nvcc fatal : Unsupported gpu architecture 'compute_90'", raised("RuntimeError: Error building extension 'a'")], 1, "gpu-arch-unsupported"),
     "a bug follows what a library printed": (["nvcc fatal : Unsupported gpu architecture 'compute_90'", BUG], 1, ""),
     "the network comes back": (["wandb: Network error resolved after 0:00:11, resuming normal operation.", NO_FILE], 1, "missing-input"),

@@ -37,6 +37,7 @@ torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with si
 ResourceExhaustedError: OOM when allocating tensor on /job:localhost/replica:0/task:0/device:CPU:0 by allocator cpu
 """,
     "shared-memory": r"""
+ValueError: The configured object store size (42.9 GB) exceeds /dev/shm size (0.067 GB).
 RuntimeError: unable to write to file </torch_18_2950317>: No space left on device (28)
 RuntimeError: unable to allocate shared memory(shm) for file </torch_71_4_0>: No space left on device (28)
 Error while creating shared memory segment /dev/shm/nccl-aB3xYz (size 9637888)
@@ -51,6 +52,7 @@ OSError: Not enough disk space. Needed: 80.00 GiB
 tar: data/0001.jpg: Cannot write: No space left on device
 """,
     "missing-input": r"""
+AssertionError: The data folder /data/val does not exist
 FileNotFoundError: [Errno 2] No such file or directory: 'data/train.csv'
 tensorflow.python.framework.errors_impl.NotFoundError: data/train.tfrecord; No such file or directory
 python: can't open file '/scratch/train.py': [Errno 2] No such file or directory
@@ -58,6 +60,7 @@ tar (child): images.tar.gz: Cannot open: No such file or directory
 OSError: No file or directory found at base.h5
 """,
     "cuda-mismatch": r"""
+RuntimeError: The driver's version is too old for this build
 RuntimeError: The NVIDIA driver on your system is too old (found version 11040).
 ImportError: libcudart.so.11.0: cannot open shared object file: No such file or directory
 ImportError: libcublas.so.9.0: cannot open shared object file: No such file or directory
@@ -73,6 +76,7 @@ RuntimeError: Found no NVIDIA driver on your system.
 Could not load library libcudnn_cnn_infer.so.8. Error: libnvrtc.so: cannot open shared object file
 """,
     "gpu-arch-unsupported": r"""
+AssertionError: FP8 requires a device of compute capability 8.9
 InternalError: 'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_NO_BINARY_FOR_GPU'
 RuntimeError: CUDA error: invalid device function
 RuntimeError: FlashAttention only supports Ampere GPUs or newer.
@@ -80,12 +84,14 @@ ValueError: Bfloat16 is only supported on GPUs with compute capability of at lea
 nvcc fatal   : Unsupported gpu architecture 'compute_89'
 """,
     "gpu-busy": r"""
+RuntimeError: Failed to create CUDA context (compute-exclusive mode)
 RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable
 InternalError: failed call to cuDevicePrimaryCtxRetain: CUDA_ERROR_DEVICE_UNAVAILABLE
 RuntimeError: No CUDA GPUs are available
 torch.OutOfMemoryError: CUDA out of memory. Process 81 has 38.71 GiB memory in use. Including non-PyTorch memory, this process has 414.00 MiB memory in use.
 """,
     "gpu-hardware": r"""
+RuntimeError: GPU 3 needs to be reset
 RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution
 2025-01-02 03:04:05.678901: E tensorflow/cuda_event.cc:29] Error polling for event status: CUDA_ERROR_ECC_UNCORRECTABLE
 Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error
@@ -102,11 +108,13 @@ importlib.metadata.PackageNotFoundError: No package metadata was found for bitsa
 ERROR: No matching distribution found for torhc
 """,
     "glibc-too-old": r"""
+LibMambaUnsatisfiableError: nothing provides __glibc >=2.28 needed by pytorch
 python: /lib64/libc.so.6: version `GLIBC_2.28' not found (required by python)
 ImportError: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' not found (required by _c.so)
 OSError: /lib64/libstdc++.so.6: version `CXXABI_1.3.9' not found
 """,
     "nan-loss": r"""
+RuntimeError: Found NaN in the gradients of layer 3
 Loss is nan, stopping training
 Batch 17: Invalid loss, terminating training
 RuntimeError: Function 'LogSoftmaxBackward0' returned nan values in its 0th output.
@@ -119,6 +127,7 @@ RuntimeError: Loss is NaN
 AssertionError: loss is inf
 """,
     "nccl-timeout": r"""
+RuntimeError: The rendezvous of 8 ranks timed out
 [E ProcessGroupNCCL.cpp:828] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=5, OpType=BROADCAST)
 RuntimeError: [../third_party/gloo/gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting 1800000ms for recv operation
 torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined.
@@ -128,6 +137,7 @@ RuntimeError: Socket Timeout
 [rank0]:[F409 ProcessGroupNCCL.cpp:1224] [PG 0 Rank 0] ProcessGroupNCCL's watchdog got stuck for 600 seconds
 """,
     "no-internet": r"""
+OSError: The weights could not be fetched. Check your internet connection.
 urllib.error.URLError: <urlopen error [Errno -3] Temporary failure in name resolution>
 urllib.error.URLError: <urlopen error [Errno 110] Connection timed out>
 socket.gaierror: [Errno -2] Name or service not known
@@ -139,6 +149,7 @@ fatal: unable to access 'https://git.example.org/a/': Failed to connect to git.e
 CondaHTTPError: HTTP 000 CONNECTION FAILED for url <https://conda.example.org/repodata.json>
 """,
     "corrupt-checkpoint": r"""
+ValueError: Found an incomplete checkpoint in out/7
 safetensors_rust.SafetensorError: Error while deserializing header: MetadataIncompleteBuffer
 RuntimeError: unexpected EOF, expected 8124 more bytes. The file might be corrupted.
 DataLossError: Unable to open table file ckpt-9: DATA_LOSS: not an sstable (bad magic number)
@@ -223,6 +234,7 @@ gpuportal: n1 has no /envs/lab/bin/python. It was removed, or this machine does 
 Failed to execute 'run.py': invalid interpreter (/home/a/env/bin/python) specified on first line of script (errno=2: '')
 """,
     "invalid-account": r"""
+sbatch: error: ERROR: Unknown project 'CCR24011'
 srun: error: Unable to allocate resources: Invalid account or account/partition combination specified
 sbatch: error: You must specify an account with --account
 81  gpu  train  a PD  0:00  1 (InvalidAccount)
@@ -234,6 +246,8 @@ sbatch: error: Batch job submission failed: No partition specified or system def
 sbatch: error: Batch job submission failed: User's group not permitted to use this partition
 """,
     "qos-limit": r"""
+sbatch: error: QOS 'debug' allows at most 2 GPUs per job, you asked for 8
+   JobState=PENDING Reason=AssocGrpBillingMinutes Dependency=(null)
 sbatch: error: AssocMaxSubmitJobLimit
 sbatch: error: QOSMinGRES
 sbatch: error: Batch job submission failed: Invalid qos specification

@@ -44,9 +44,10 @@ def test_each_sample_gets_its_answer(sample, capsys):
         LOG.encode("utf-32"),
         LOG.replace("\n", "\r\n").encode(),
         LOG.strip().encode(),
+        LOG.replace(" ", "\xa0").encode(),
         gzip.compress(LOG.encode()),
     ],
-    ids=["bom", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "crlf", "no last newline", "gzip"],
+    ids=["bom", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "crlf", "no last newline", "no-break spaces", "gzip"],
 )
 def test_a_log_as_people_save_it_reads_like_a_clean_one(saved, tmp_path, capsys):
     (tmp_path / "clean").write_text(LOG)
@@ -78,3 +79,36 @@ def test_it_reads_standard_input_and_needs_no_home_or_django(tmp_path):
     assert done.stdout == b"Progress: none found\n\nNo problem was found.\n"
     assert b"django" not in done.stderr
     assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.parametrize(
+    ("times", "causes"),
+    [
+        ("time (data): 3.012 (0.003)", []),
+        ("time (data): 3.012 (2.803)", ["slow-data-loading"]),
+        ("Data (t): 0.003 Batch (t): 3.012", []),
+        ("Data (t): 2.803 Batch (t): 3.012", ["slow-data-loading"]),
+    ],
+)
+def test_the_wait_for_data_is_told_from_the_whole_step(times, causes, tmp_path, capsys):
+    (tmp_path / "log").write_text("".join(f"epoch 1, iter {step}0, {times} loss: 0.5\n" for step in range(1, 9)))
+    answer = json.loads(explain(capsys, tmp_path / "log", "--json"))
+    assert [finding["cause"] for finding in answer["findings"]] == causes
+
+
+@pytest.mark.parametrize(("error", "fatal"), [("ValueError: Input contains NaN.", True), ("KeyError: 'a'", False)])
+def test_a_nan_loss_is_fatal_if_the_script_dies_of_a_nan(error, fatal, tmp_path, capsys):
+    (tmp_path / "log").write_text(f"step 1 loss 0.4\nstep 2 loss nan\nstep 3 loss nan\n{error}")
+    answer = json.loads(explain(capsys, tmp_path / "log", "--json", "--exit-code", 1))
+    assert [(finding["cause"], finding["fatal"]) for finding in answer["findings"]] == [("nan-loss", fatal)]
+
+
+@pytest.mark.parametrize("wording", ["tokens/s={}", "{} samples/sec", "throughput: {}", "img/s {}"])
+@pytest.mark.parametrize("slow_lines", [2, 12])
+def test_a_lasting_fall_in_throughput_is_a_slowdown(wording, slow_lines, tmp_path, capsys):
+    rates = [3200] * 12 + [800] * slow_lines
+    lines = [f"step {step}0 loss 0.5, {wording.format(rate)}\n" for step, rate in enumerate(rates, 1)]
+    (tmp_path / "log").write_text("".join(lines))
+    found = json.loads(explain(capsys, tmp_path / "log", "--json"))["findings"]
+    told = "It trained on 3,200 samples or tokens a second until step 130, then 800, and last 800."
+    assert [finding["evidence"] for finding in found] == [told] * (slow_lines > 2)

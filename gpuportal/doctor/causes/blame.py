@@ -23,7 +23,8 @@ _OWN_BUG = re.compile(r"\b(?:Name|Type|Attribute|Key|Index|Value|UnboundLocal|Ze
 _FOLLOWS = {
     "missing-output": _ALL,
     "missing-input": _ALL - {""},
-    "missing-module": {"no-internet", "disk-full", "glibc-too-old", "keras-version"},
+    "missing-module": {"no-internet", "disk-full", "glibc-too-old", "keras-version", "gpu-arch-unsupported", "cuda-mismatch"},
+    "cuda-mismatch": {"glibc-too-old", "gpu-hardware", "gpu-arch-unsupported"},
     "corrupt-checkpoint": {*_CRASHES, "no-internet"},
     "disk-full": {"shared-memory"},
     "gpu-busy": {"gpu-hardware"},
@@ -197,7 +198,8 @@ def _may_follow(error: Sighting, earlier: Sighting) -> bool:
     if not error.rule.cause:
         # A library often prints the reason, and then raises something that only says that it failed.
         is_told = cause not in ("", *OFTEN_CAUGHT) and error.at - earlier.at <= EPILOGUE_LINES
-        return earlier.rule.role is Role.STOP or (is_told and not _OWN_BUG.search(error.evidence))
+        has_traceback = error.at - earlier.at > 1 or not is_exception(earlier.evidence)
+        return earlier.rule.role is Role.STOP or (is_told and not (has_traceback and _OWN_BUG.search(error.evidence)))
     if error.rule.cause == "missing-input" and not cause:
         return not is_exception(error.evidence)  # a later command of the job script
     if error.rule.cause == "missing-module" and earlier.rule.name == "package":

@@ -99,7 +99,7 @@ class Ledger:
         return bool(_POLICY.search(line) or (at == 1 and _REASON_ALONE.match(line)))
 
     def _note_exception(self, hit: Hit, at: int, line: bytes) -> None:
-        rule = hit.rule if self._fits(hit.rule, at) else _PLAIN
+        rule = hit.rule if self._fits(hit.rule, at) else BY_NAME.get(hit.rule.otherwise, _PLAIN)
         before, cause = self._raised
         since = max(before, at - TRACEBACK_LINES, 0)
         self._raised = at, rule.cause

@@ -39,15 +39,22 @@ class CauseReader:
 
     def findings(self, exit_code: int | None) -> list[Finding]:
         """Root cause first. No exit code means that the job is held, refused or still running."""
-        ended = CauseReader(self.state())
-        if ended._unfinished:
-            ended.feed(b"\n")
-        ledger = ended._ledger
+        ledger = self._ended()
         blamed = Blame(ledger, exit_code).causes()
         found = [wording.finding(seen, ledger.sightings(), fatal=True) for seen in blamed]
         if unused := fallback(ledger, exit_code, blamed):
             found.append(wording.finding(unused, ledger.sightings(), fatal=False))
         return found
+
+    def last_exception(self) -> str:
+        """Of those that no rule knows."""
+        return next((seen.evidence for seen in self._ended().sightings()[::-1] if seen.rule.name == "exception"), "")
+
+    def _ended(self) -> Ledger:
+        ended = CauseReader(self.state())
+        if ended._unfinished:
+            ended.feed(b"\n")
+        return ended._ledger
 
     def _with_newlines(self, block: bytes) -> bytes:
         """Each state of a progress bar is a line, as a message may be overwritten. Without NUL, UTF-16 reads well."""

@@ -56,6 +56,7 @@ class Rule:
     because: tuple[str, ...] = ()  # causes that are the real one, if there was even a warning of them
     needs: str = ""  # a context without which the message is a plain error
     unless: str = ""  # and one with which it is
+    otherwise: str = ""  # the rule that such an exception falls to, if it is more than a plain one
     firm: bool = False  # an error even where it is not worded as an exception
 
 

@@ -23,6 +23,12 @@ _SAMPLES = pattern(r"[0?], +(?:0[0.]*k?|\?) ?(?:img|image|sample|example|ex|tok|
 _THING = r"(?P<thing>it|iters?|iterations?|steps?|batch(?:es)?|ba|updates?|epochs?|ep)\b"
 _DURATION_EACH = pattern(rf"(?<![\w.])(?P<value>{NUMBER} ?{UNIT}) ?(?:/| per ) ?{_THING}(?! ?[:=])")
 _RATE = pattern(rf"(?<![\w.])(?P<value>{NUMBER}) ?{_THING} ?(?:/| per ) ?s(?:ec(?:ond)?)?\b(?! ?[:=])")
+_ITEMS = r"(?:tok(?:en)?|sample|example|ex|im(?:g|age)?|word|frame|seq(?:uence)?)s?[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?\b"
+_THROUGHPUTS = (
+    pattern(rf"(?<![a-z])(?:{_ITEMS}|throughput|[wtif]ps)[\"']? ?[:=] *(?P<value>{NUMBER})(?![\w.])"),
+    pattern(rf"(?<![\w.])(?P<value>{NUMBER}) ?{_ITEMS}(?! ?[:=]| +0)"),
+    pattern(rf"(?<![a-z]){_ITEMS} +(?P<value>{NUMBER})(?![\w.])"),
+)
 _NUMBER_NEXT = pattern(" +0")
 _OTHER_RATE = pattern(
     rf"(?<![\w.])(?:{NUMBER}|\?) ?(?:[a-z]{{0,12}}/s(?:ec)?\b(?! ?[:=]| +0)|{UNIT}/\w{{1,12}}\b(?! ?[:=]))"
@@ -63,6 +69,8 @@ def find_bar(sheet: Sheet) -> None:
 
 
 def find_rates(sheet: Sheet) -> None:
+    if stated := next(filter(None, (wanted.search(sheet.text) for wanted in _THROUGHPUTS)), None):
+        sheet.layout.throughput = stated.span("value")
     if "/" not in sheet.text and " per " not in sheet.text:
         return
     for wanted, unit in ((_DURATION_EACH, 1), (_RATE, -1)):

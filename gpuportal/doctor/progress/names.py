@@ -79,8 +79,7 @@ def time_role(name: str, has_unit: bool) -> str | None:
 
     A "plain" time may be that of a step, of several or of all so far. "took" and "total" narrow that down.
     """
-    listed = words(name)
-    parts = set(listed)
+    parts = set(words(re.sub(r"\b(data|batch|step|iter|epoch)(?:time| ?\([ts]\))$", r"\1 time", name)))
     if parts & {"eta", "etc", "remaining", "remain", "left"}:
         return "left"
     if re.search(r"(?:/|per[ _]?)(?:s|sec|second)$", name) or name == "ups":

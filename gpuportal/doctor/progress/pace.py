@@ -10,6 +10,7 @@ from gpuportal.doctor.progress.results import Timing
 
 DAY = 86400
 LONGEST_GAP = DAY - 7200  # a longer one is a clock that was put back
+LINE_SECONDS = 3
 # A better source silences a worse one, so that the timings of a run are all of one kind.
 _WORTH = {"epoch clock": 1, "epoch plain": 2, "epoch stated": 3, "step clock": 4, "step plain": 5, "step stated": 6}
 
@@ -94,6 +95,11 @@ class Pace:
             self._observe_plain("epoch", plain, position.number, report, position)
         if layout.clock or ("elapsed" in times and "step" not in times):
             self._observe_clock(report, position)
+
+    def observe_throughput(self, report: Report, position: Position) -> None:
+        """For want of any other timing. It does not say how long it stands for, so a line counts as LINE_SECONDS."""
+        if not self.source and (rate := report.throughput) > 0:
+            self.timings.append([1 / rate, "item", None, LINE_SECONDS, *_where(report, position), position.changes])
 
     def _observe_plain(self, unit: str, seconds: float, counter: int, report: Report, position: Position) -> None:
         plain = self.step_times if unit == "step" else self.epoch_times

@@ -20,6 +20,7 @@ _FILLERS = names.vocabulary(
     "end ended summary results result stats metrics s took"
 )
 _VALUE_FIRST = pattern(rf"(?<![\w.])(?P<value>{NUMBER}|-?nan) (?P<name>(?:avg )?loss)(?=,| *$)")
+_BRACKETED = pattern(rf" \((?P<value>{NUMBER})\)")
 _NAMELESS = pattern(rf"(?<![\w.:]){DURATION}(?![\w/])")
 _LABEL = pattern(r"""\b(?:split|phase|mode|stage)["']? ?[:=] ?["']?(?P<phase>train|val|eval|test|dev)""")
 _PHASE_WORDS = "|".join(sorted(names.TRAINING - {"tr", "learn"} | names.EVALUATION))
@@ -56,6 +57,9 @@ def find_pairs(sheet: Sheet, marks: list[tuple[int, str]]) -> None:
             if not _is_metric(text[start:end], found):
                 continue
             layout.pairs.append(((start, end), value, "" if phase == "train" else phase))
+        elif text.endswith("time (data)", start, end) and (wait := _BRACKETED.match(text, found.end())):
+            _keep_time(sheet, "step", "", value)
+            _keep_time(sheet, "data", "", wait.span("value"))
         elif role:
             _keep_time(sheet, role, text[start:end], value)
         used.append((start, found.end()))

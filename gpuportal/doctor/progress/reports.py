@@ -55,6 +55,10 @@ class Report:
         return self.line[:400].decode("latin-1")
 
     @property
+    def throughput(self) -> float:
+        return float(self.line[slice(*self.layout.throughput)].replace(b",", b"")) if self.layout.throughput else 0
+
+    @property
     def clock(self) -> str:
         return self.line[slice(*self.layout.clock)].decode() if self.layout.clock else ""
 

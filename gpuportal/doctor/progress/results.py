@@ -35,10 +35,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Timing:
-    """How long one `unit` of training took, over `covers` seconds. Only timings of one `run` can be compared."""
+    """How long one `unit` of training took, over `covers` seconds. Only timings of one `run` can be compared.
+
+    An item is a sample or a token.
+    """
 
     seconds: float
-    unit: Unit
+    unit: Unit | Literal["item"]
     data_seconds: float | None
     covers: float
     place: str

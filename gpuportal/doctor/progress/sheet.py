@@ -34,6 +34,7 @@ class Layout:
     body: int = 0  # where the logging prefix ends
     tail: int = 0  # where another line begins, after a bar
     clock: Span | None = None
+    throughput: Span | None = None  # samples or tokens a second
     counts: dict[str, Span] = field(default_factory=dict)
     # By role: the value, and the seconds in its unit. A negative unit marks a rate.
     times: dict[str, tuple[Span, float]] = field(default_factory=dict)

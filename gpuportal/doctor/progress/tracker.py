@@ -180,6 +180,8 @@ class Tracker:
         elif layout.phase == "train":
             self.phases.evaluating = ""
         self.pace.moved(position, epochs or is_first, steps)
+        if layout.throughput and (steps or epochs):
+            self.pace.observe_throughput(report, position)
         if report.times or layout.clock:
             self.pace.observe(report, position)
         return True
@@ -221,7 +223,8 @@ class Tracker:
     def _counts_samples(self, report: Report) -> bool:
         """An unnamed count is of samples if it runs very high, or moves by multiples of a batch."""
         counter = report.layout.counter
-        if counter not in ("bare", "doubtful") or report.times.keys() & {"step", "data"}:
+        is_timed = report.times.keys() & {"step", "data"} and not report.layout.throughput
+        if counter not in ("bare", "doubtful") or is_timed:
             return counter == "samples"
         self.divisor = math.gcd(self.divisor, report.step or 0) if report.step != report.steps else self.divisor
         total = report.steps or 0

@@ -1,6 +1,6 @@
 """Every rule. Of those that would name a line's cause, the first counts, so the specific come before the general."""
 
-from gpuportal.doctor.causes.rules import course, devices, files, resources, schedulers, software, training
+from gpuportal.doctor.causes.rules import course, devices, files, resources, schedulers, software, topics, training
 
 RULES = (
     *schedulers.RULES,
@@ -10,6 +10,7 @@ RULES = (
     *training.RULES,
     *software.RULES,
     *files.RULES,
+    *topics.RULES,
     *course.RULES,
 )
 BY_NAME = {rule.name: rule for rule in RULES}

@@ -45,6 +45,8 @@ RULES = (
         \bCUDA_ERROR_DEVICE(?:S)?_UNAVAILABLE\b
         \bcudaErrorDevicesUnavailable\b
         \bCUDA_ERROR_DEVICE_ALREADY_IN_USE\b
+        \bCUDA_ERROR_CONTEXT_ALREADY_IN_USE\b
+        \bcudaErrorDeviceAlreadyInUse\b
         \bexclusive-thread device already in use
         """,
     ),

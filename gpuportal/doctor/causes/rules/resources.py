@@ -105,6 +105,7 @@ RULES = (
         \bEDQUOT\b
         """,
         unless="semaphore",
+        otherwise="shared-memory",  # where Linux keeps semaphores
     ),
     Rule(
         "failed-write",

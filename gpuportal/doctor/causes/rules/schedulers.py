@@ -143,7 +143,7 @@ RULES = (
         Role.VERDICT,
         r"""
         Transfer output files failure~(?:No such file|errno 2\b|does not exist)
-        \bSTARTER at ~failed to send file\b~(?:reading from|No such file)
+        \bSTARTER\b~failed to send (?:output )?\bfile\b~(?:reading from|No such file)
         """,
     ),
     Rule(
@@ -152,7 +152,7 @@ RULES = (
         Role.VERDICT,
         r"""
         Transfer input files failure~(?:No such file|errno 2\b|not found|not exist|\b404\b)
-        \bSHADOW at ~failed to send file\b~(?:reading from|No such file)
+        \bSHADOW\b~failed to send (?:input )?\bfile\b~(?:reading from|No such file)
         \bFILETRANSFER:~(?:\b404\b|not found|not exist)
         ^ERROR: Can't open "~with flags 00 \(No such file
         ^ERROR: Executable file ~does not exist
@@ -171,6 +171,8 @@ RULES = (
         {_SLURM}~\b(?:invalid|unknown|no|specify|specified|provide|missing)\b(?: \w+){{0,3}} account\b
         {_SLURM}~\bnot (?:a member of|associated with)~\baccount\b
         Job's account not permitted to use this partition
+        {_SLURM}~\b(?:project|allocation)\b~\b(?:invalid|not valid|required|expired|not found|not exist|inactive)\b
+        {_SLURM}~\b(?:invalid|unknown|no (?:valid|active)|specify (?:a|the|your)|missing) (?:project|allocation)\b
         {_reason("InvalidAccount")}
         {_reason("AccountNotAllowed")}
         """,
@@ -223,6 +225,8 @@ RULES = (
         More processors requested than permitted
         breached requested QOS usage threshold
         submitted jobs would exceed MAX_JOBS_
+        {_SLURM}~\b(?:allows at most|at most \d|limited to \d|exceeds? (?:the |your )?(?:\w+ ){{0,3}}(?:limit|max\w*))
+        {_SLURM}~\b(?:too many (?:\w+ )?(?:jobs|GPUs)|limit (?:is |has been |was )?(?:reached|exceeded))
         {_reason("PartitionTimeLimit")}
         {_reason("PartitionNodeLimit")}
         """
@@ -232,6 +236,12 @@ RULES = (
             for owner in ("QOS", "Assoc")
             for resource in ("WallDuration", "GRES", "Cpu", "Memory", "Mem", "Node")
             for ending in ("", "Limit")
+        )
+        # Nor does it once the allocation is used up.
+        + "".join(
+            f"\n{_reason(f'{owner}Grp{resource}')}"
+            for owner in ("QOS", "Assoc")
+            for resource in ("BillingMinutes", "GRESMinutes", "CPUMinutesLimit", "WallLimit")
         ),
     ),
     Rule("memory-policy", "host-oom", Role.REASON, _policy("memory", "RAM", "RequestMemory")),

@@ -98,6 +98,8 @@ RULES = (
         \bGLIBC_[\d.]+\W{1,2} not found
         \bversion GLIBC_[\d.]+ not defined
         \bFATAL: kernel too old
+        \b(?:requires|needs|provides|required|minimum)\b~(?<![a-z])glibc(?![a-z])[_ ]*(?:>=|version|\d)
+        (?<![a-z])glibc(?![a-z])~\b(?:too old|older than|or (?:newer|later|higher) is required|is required)\b
         """,
     ),
     Rule(
@@ -174,6 +176,9 @@ RULES = (
         \bModuleNotFoundError: \S
         \bPackageNotFoundError: \S
         \bDistributionNotFound: \S
+        \bthere is no package called\b
+        \bPackage \w+ not found in current path
+        \bis not installed\b~\b(?:pip|conda) install\b
         \bImportError: ~\b(?:pip install|not installed|must install|Please install|Missing optional dependency)
         \brequires the \S+ library but it was not found
         """,

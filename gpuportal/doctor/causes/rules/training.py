@@ -131,6 +131,8 @@ RULES = (
         \bNo visible GPU is found
         \bnot compiled with CUDA support\b~\bchanged from GPU to CPU
         \bFailed to create CUDAExecutionProvider
+        \bCUDAExecutionProvider' is not in available provider
+        \b(?:WARNING|WARN|UserWarning)\b~\b(?:GPUs?|CUDA)\b~\b(?:not (?:\w+ )?(?:available|found|detected)|unavailable)\b~\b(?:falling back to|training on|running on|will (?:run|train) on) (?:the )?\bCPU\b
         \bCUDA backend failed to initialize
         \bUserWarning: CUDA initialization:
         \bCUDA is not available\.\s+Disabling
