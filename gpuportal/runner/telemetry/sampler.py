@@ -30,6 +30,7 @@ class Sampler:
         self._work, self._memory, self._blocking, self._gpus = Work(), Memory(), Blocking(), Gpus()
         self._pids: list[int] = []
         self._answer: Future[list[dict[str, Any]] | None] | None = None
+        self._was_late = False
         self._began = self._measured = time.monotonic()
         self._closed = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
@@ -73,9 +74,18 @@ class Sampler:
 
     def _ask_gpus(self, pids: list[int]) -> list[dict[str, Any]] | None:
         if self._answer is None:
-            self._answer = in_background(lambda: self._gpus.look(pids))
+            self._answer = in_background(lambda: self._look(pids))
             wait([self._answer], GPU_SECONDS)
         if not self._answer.done():
             return None
         answer, self._answer = self._answer, None
+        if self._was_late:  # so that the next sample has an answer too
+            self._answer = in_background(lambda: self._look(pids))
         return None if answer.exception() else answer.result()
+
+    def _look(self, pids: list[int]) -> list[dict[str, Any]] | None:
+        began = time.monotonic()
+        try:
+            return self._gpus.look(pids)
+        finally:
+            self._was_late = time.monotonic() - began > GPU_SECONDS

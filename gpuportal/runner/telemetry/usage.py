@@ -54,8 +54,10 @@ class Memory:
         resident = {pid: procfs.resident_bytes(pid)[0] for pid in pids}
         if len(resident) == 1 or not any(resident.values()):
             return sum(resident.values()) or None
-        has_ended = bool(self._resident) and max(self._resident, key=self._resident.__getitem__) not in resident
-        has_begun = max(resident.values()) > 2 * max((resident.get(pid, 0) for pid in self._resident), default=0)
+        survivor = max((resident.get(pid, 0) for pid in self._resident), default=0)
+        # A loader's worker is often the largest by a little, and ends with every epoch.
+        has_ended = any(size > 2 * survivor for pid, size in self._resident.items() if pid not in resident)
+        has_begun = max(resident.values()) > 2 * survivor
         if self._allowance.is_due() or has_ended or has_begun:
             with self._allowance:
                 self._total = sum(procfs.share_bytes(pid, size) for pid, size in resident.items())

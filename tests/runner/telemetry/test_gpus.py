@@ -1,6 +1,7 @@
 """Which GPUs and which processes are the job's, and what is unknown."""
 
 import os
+from unittest import mock
 
 import pytest
 
@@ -112,6 +113,17 @@ def test_a_call_that_hangs_is_killed_and_is_no_process_of_the_script(smi):
         Smi(0.3).devices(False)
     wait_for(lambda: not family.has_errand(), "nvidia-smi to die", 10)
     assert all(is_gone(pid) for pid, _ in smi.calls)
+
+
+def test_a_list_of_processes_that_hangs_costs_no_reading_and_is_seldom_tried_again(smi, monkeypatch):
+    clients = mock.Mock(side_effect=NoAnswer)
+    monkeypatch.setattr(Smi, "clients", clients)
+    gpus = Gpus()
+    for memory_mb in (100, 200):
+        smi.set(memory_mb=memory_mb)
+        seen = [(gpu["memory_mb"], gpu["ours"], gpu["foreign"]) for gpu in gpus.look([OURS])]
+        assert seen == [(memory_mb, None, None)] * 2
+    assert clients.call_count == 1
 
 
 def told(listings, contained=False, memory_mb=2000):

@@ -4,9 +4,13 @@ import getpass
 import os
 import signal
 import sys
+import threading
+from unittest import mock
 
 import pytest
 
+from gpuportal.runner import procfs
+from gpuportal.runner.telemetry import sampler, usage
 from tests.nvidia_smi import NvidiaSmi
 from tests.runner.harness import is_gone, wait_for
 from tests.runner.nodes.starts import Nodes
@@ -72,6 +76,33 @@ def test_shared_and_mapped_pages_are_not_charged_twice_and_brief_children_count(
     assert last["gpus"] is None
     used = sum(each["cpus"] * each["seconds"] for each in start.events("sample"))
     assert used == pytest.approx(float(start.log.split()[1]), abs=0.15)
+
+
+def test_pages_are_added_up_early_only_if_no_survivor_is_half_as_large_as_what_ended(monkeypatch):
+    sizes, walk = {1: 90, 2: 100, 3: 100, 4: 10, 5: 10}, mock.Mock(return_value=5)
+    monkeypatch.setattr(procfs, "resident_bytes", lambda pid: (sizes[pid], 0))
+    monkeypatch.setattr(procfs, "share_bytes", walk)
+    monkeypatch.setattr(usage.Allowance, "is_due", lambda _: False)
+    memory, walked = usage.Memory(), []
+    for pids in ([1, 2, 4], [1, 3, 4], [4, 5]):
+        walk.reset_mock()
+        memory.held_bytes(pids)
+        walked.append(walk.called)
+    assert walked == [True, False, True]
+
+
+def test_after_a_late_answer_every_sample_has_one(monkeypatch):
+    answers = threading.Semaphore(0)
+    monkeypatch.setattr(sampler, "GPU_SECONDS", 0)
+    monkeypatch.setattr(sampler.Gpus, "look", lambda *_: [answers.acquire(timeout=10)])
+    taker = sampler.Sampler(600, 0, print)
+    taker.close()
+    assert taker._ask_gpus([]) is None
+    for _ in range(3):
+        answers.release()
+        taker._answer.result(10)
+        assert taker._ask_gpus([]) == [True]
+    answers.release()
 
 
 def test_an_older_spec_is_not_sampled(make_job, tmp_path):
