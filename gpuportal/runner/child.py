@@ -201,7 +201,7 @@ def environment(spec: Spec, working_folder: Path, exchange: Exchange) -> dict[st
     if spec.commit:
         variables["GPUPORTAL_COMMIT"] = spec.commit
     if spec.memory_budget is not None:
-        variables["GPUPORTAL_MEMORY_BUDGET"] = str(spec.memory_budget)
+        variables["GPUPORTAL_HAS_MEMORY_BUDGET"] = "1"  # the amount is in the plan, which the hook reads later
     search_path = [str(site), variables["PYTHONPATH"]] if variables.get("PYTHONPATH") else [str(site)]
     variables.update(
         PYTHONPATH=os.pathsep.join(search_path),

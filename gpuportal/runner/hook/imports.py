@@ -93,6 +93,11 @@ def install(exchange: str, seed: int) -> None:
 
         witness.watch_backward(module, process)
 
+    def skip_hook(module: ModuleType) -> None:
+        from . import dynamo
+
+        dynamo.skip_hook()
+
     def tell_if_origin_unused() -> None:
         from . import origin_use
 
@@ -105,6 +110,7 @@ def install(exchange: str, seed: int) -> None:
         "tensorflow.python.framework.random_seed": seeding.tensorflow.attach,
         "tensorflow.python.data.ops.dataset_ops": seeding.seed_fixed_shuffles,
         "torch.autograd": watch_backward,
+        "torch._dynamo": skip_hook,
         "transformers.trainer": hook_trainer,
         **dict.fromkeys(("lightning.pytorch", "pytorch_lightning"), hook_lightning),
         **dict.fromkeys(TRACKER_MODULES, hook_tracker),
@@ -117,7 +123,7 @@ def install(exchange: str, seed: int) -> None:
     if "GPUPORTAL_START_FROM" in os.environ:
         actions.update(dict.fromkeys(LOADER_MODULES, hook_loader))
         atexit.register(tell_if_origin_unused)
-    if "GPUPORTAL_MEMORY_BUDGET" in os.environ:
+    if "GPUPORTAL_HAS_MEMORY_BUDGET" in os.environ:
         from .recompute import unused
 
         atexit.register(unused.tell_if_unused, exchange, python)

@@ -67,7 +67,7 @@ def test_pytorch_steps_hold_their_wait_and_no_validation(make_job, way):
     assert start.events("protection")[-1]["level"] == "exact"
 
 
-@pytest.fixture(params=["Keras 3", "Keras 2.6"])
+@pytest.fixture(params=["Keras 3", pytest.param("Keras 2.6", marks=pytest.mark.full)])
 def python(request):
     return sys.executable if request.param == "Keras 3" else request.getfixturevalue("old_tensorflow")
 
@@ -101,3 +101,24 @@ def test_a_keras_resume_is_exact_and_times_no_replayed_step(make_job, python):
     assert {each["epoch"] for each in start.events("pace")} == {3}
     assert start.events("protection")[-1]["level"] == "exact"
     assert lines(start.log, "RESULT") == lines(job.run_plainly()[1], "RESULT") != []
+
+
+@pytest.mark.slow
+def test_a_tape_loop_has_steps_in_its_first_epoch_and_they_hold_no_validation(make_job, python):
+    start = make_job(SCRIPTS / "tape_inputs.py", python=python, sample_seconds=0.1).run()
+
+    assert [call["steps"] for call in calls(start)] == [5, 5], start.story
+    for call in calls(start):
+        assert 4 * PAUSE <= call["data_seconds"] < 1
+    assert {each["unit"] for each in start.events("pace")} == {"step"}
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_torch_compile_traces_none_of_the_runner(make_job):
+    job = make_job(SCRIPTS / "compiling.py", sample_seconds=0.1)
+    start, (_, plain) = job.run(), job.run_plainly()
+
+    assert [call["steps"] for call in calls(start)] == [3]  # not the first, nor a pass's last, whose end is unseen
+    assert lines(start.log, "TRACED") == lines(plain, "TRACED") != [], start.story
+    assert start.log.count("Warning") == plain.count("Warning"), start.story

@@ -1,6 +1,7 @@
 """Which batches of a plain loop are steps, on a clock that the test moves."""
 
 import contextlib
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -27,7 +28,8 @@ class Script:
 
     def sums(self, *names):
         return [
-            sum(event[name] for event in self.events) for name in names or ("steps", "step_seconds", "data_seconds")
+            sum(event[name] or 0 for event in self.events)
+            for name in names or ("steps", "step_seconds", "data_seconds")
         ]
 
     def passes(self, count):
@@ -71,6 +73,29 @@ def test_two_loaders_feed_one_step_and_a_validation_that_breaks_off_feeds_none(s
             for batch in Batches(script, 9, 100) if step == 1 else ():
                 if batch == 2:
                     break
+    assert script.sums() == [5, 5 * 13, 5 * 3]
+
+
+def test_a_batch_that_is_read_without_gradients_is_no_wait(script, monkeypatch):
+    torch = SimpleNamespace(is_grad_enabled=lambda: True)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    validation = Batches(script, 99, 100)
+    for _ in script.passes(2):
+        for _ in Batches(script, 3, 1):
+            script.learn()
+            torch.is_grad_enabled = lambda: False
+            next(validation)
+            script.take(50)
+            torch.is_grad_enabled = lambda: True
+    assert script.sums() == [5, 5 * 11, 5]
+
+
+def test_a_one_off_batch_is_a_wait_only_if_it_is_learned_from(script):
+    for _ in script.passes(2):
+        for _ in Batches(script, 3, 1):
+            next(Batches(script, 9, 2))
+            script.learn()
+            next(Batches(script, 9, 100))
     assert script.sums() == [5, 5 * 13, 5 * 3]
 
 

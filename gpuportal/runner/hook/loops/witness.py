@@ -1,4 +1,4 @@
-"""Say so when PyTorch trains outside all that the runner follows."""
+"""Watch PyTorch's backward passes: for the timing, and to say so if it trains outside all that the runner follows."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ REASON = "PyTorch is training outside any epoch loop that the runner could find 
 
 
 def watch_backward(autograd: Any, process: Callable[[], Process]) -> None:
+    from ..timing import passes
     from ..wrapping import wrap
 
     steps, first = 0, 0.0
 
     def count(original: Any, args: Any, kwargs: Any) -> Any:
         nonlocal steps, first
+        passes.learn()
         steps = 0 if process().is_following else steps + 1
         first = first if steps > 1 else time.monotonic()
         patience = AFTERWARDS_SECONDS if process().reporter.has_verdict else 0

@@ -2,9 +2,11 @@
 
 SAVING, SCRIPT_SAVING, SUMMARY = "saving_seconds", "script_saving_seconds", "summary_seconds"
 DATA, VALIDATION = "data", "validation"
-LOADER, TF_DATA, TF_SUMMARY, BACKWARD = "loader", "tf.data", "tf.summary", "backward"
+LOADER, TF_DATA, TF_SUMMARY = "loader", "tf.data", "tf.summary"
+GRADIENT, TF_FUNCTION = "gradient", "tf.function"
 
 _KERAS_2 = ("keras", "keras.src", "tf_keras.src")
+_FUNCTIONS = ("function", "polymorphic_function.monomorphic_function", "polymorphic_function.concrete_function")
 _LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 _MODEL = {"Model.save": SCRIPT_SAVING, "Model.save_weights": SCRIPT_SAVING, "Model.export": SCRIPT_SAVING}
 _BOARD = {"TensorBoard.on_*": SUMMARY}
@@ -25,8 +27,9 @@ TARGETS = {
         "OwnedIterator._next_internal": TF_DATA,
         "OwnedIterator.get_next_as_optional": TF_DATA,
     },
+    "tensorflow.python.eager.imperative_grad": {"imperative_grad": GRADIENT},  # under GradientTape.gradient
+    **{f"tensorflow.python.eager.{module}": {"ConcreteFunction._call_flat": TF_FUNCTION} for module in _FUNCTIONS},
     "torch.serialization": {"save": SCRIPT_SAVING},
-    "torch.autograd": {"backward": BACKWARD},
     "torch.utils.data.dataloader": {"_BaseDataLoaderIter.__next__": LOADER},
     "torch.utils.tensorboard.writer": _WRITER,
     "tensorboardX.writer": _WRITER,

@@ -83,7 +83,7 @@ def _begin() -> Any:
     tf = sys.modules["tensorflow"]
     is_deterministic = getattr(internal("framework.config"), "is_op_determinism_enabled", bool)()
     # A strategy reads once for each of its devices, side by side, and not all of them on this machine.
-    if is_deterministic or tf.distribute.has_strategy() or not _is_keras_reading():
+    if is_deterministic or tf.distribute.has_strategy() or not is_keras_reading():
         return None
     _clock = _clock or _Clock()
     with tf.name_scope(SCOPE), tf.device(CPU):
@@ -99,7 +99,7 @@ def _end(began: Any) -> None:
         _clock.waited.assign_add(_clock.now() - began, read_value=False)
 
 
-def _is_keras_reading() -> bool:
+def is_keras_reading() -> bool:
     """And not a train_step of the script's own, which may be compiled by XLA or differentiated."""
     frame: Any = sys._getframe()
     while frame and str(frame.f_globals.get("__name__")).startswith((__name__.partition(".")[0], "tensorflow.")):
