@@ -1,11 +1,18 @@
 """Under a memory budget a fit needs less memory, by TensorFlow's own count, and gives the results of a plain one."""
 
 import json
+import math
 import re
+import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
+from gpuportal.runner.hook.recompute import eager, host, variables
+from gpuportal.runner.hook.recompute.allowance import MB
+from gpuportal.runner.hook.recompute.budget import Budget
 from tests.runner.keras_checks import lines, told
 
 SCRIPTS = Path(__file__).with_name("memory_scripts")
@@ -43,6 +50,63 @@ def test_a_budget_that_nothing_fits_saves_what_it_can_and_changes_no_bit(make_jo
     assert (results[0]["is_equal"], unsaved(results)) == (True, [])
     assert len(start.notices) == 1
     told(start, "Memory budget of 1 MB: a train step needs about", "Recomputing", "goes ahead over the budget")
+
+
+@pytest.mark.parametrize(
+    ("allowed", "weights", "ops", "expected"),
+    [
+        (4000, 600, 0, False),
+        (1100, 600, 0, True),
+        (4000, 600, 9, True),
+        (math.inf, 600, 0, False),
+        (math.inf, 1, 0, True),
+    ],
+)
+def test_the_variables_of_a_model_that_fits_well_are_not_copied(allowed, weights, ops, expected):
+    plan = SimpleNamespace(peak=1000 * MB, variables=weights * MB, ops=ops)
+    assert Budget.is_worth_a_copy(SimpleNamespace(_allowed=(allowed * MB, "")), plan) == expected
+
+
+def test_no_copy_is_made_that_the_host_has_no_room_for(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", mock.MagicMock())
+    monkeypatch.setattr(variables.Variables, "size", lambda *_: 600)
+    monkeypatch.setattr(host, "free_bytes", mock.Mock(side_effect=[1000, 2000]))
+    assert [variables.Variables([]).copy() for _ in range(2)] == [None, []]
+
+
+@pytest.mark.parametrize(
+    ("group", "folder", "limit", "stat"),
+    [
+        ("0::/job/task", "job", "memory.max", "anon 200\nfile 900\nshmem 100\nanon_thp 50"),
+        ("5:cpu:/\n4:memory:/job/task", "memory/job", "memory.limit_in_bytes", "rss 9\ntotal_rss 300\ntotal_cache 9"),
+    ],
+)
+def test_the_hosts_room_is_the_least_that_any_limit_leaves(tmp_path, monkeypatch, group, folder, limit, stat):
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    write("proc/meminfo", "MemFree: 1 kB\nMemAvailable:   8 kB\n")
+    assert host.free_bytes(tmp_path) == 8192
+    write("proc/self/cgroup", group)
+    write(f"sys/fs/cgroup/{folder}/task/{limit}", "max\n")
+    write(f"sys/fs/cgroup/{folder}/{limit}", "1000\n")
+    write(f"sys/fs/cgroup/{folder}/memory.stat", stat)
+    assert host.free_bytes(tmp_path) == 700
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")
+    assert host.free_bytes(tmp_path) == 0
+
+
+def test_an_eager_model_is_walked_again_only_after_a_change(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", mock.Mock())
+    monkeypatch.setattr(eager, "_parts", mock.Mock(wraps=eager._parts))
+    layer = type("Layer", (), {"__module__": "keras"})
+    model, dropout = layer(), layer()
+    model.layers, dropout.rate = [dropout], 0.1
+    trace = eager._Trace(print, model)
+    assert (trace.renew(), trace.renew(), eager._parts.call_count) == (False, False, 1)
+    dropout.rate = 0.5
+    assert (trace.renew(), trace.renew(), eager._parts.call_count) == (True, False, 2)
 
 
 def test_a_script_without_a_fit_is_told_that_its_budget_did_nothing(make_job):

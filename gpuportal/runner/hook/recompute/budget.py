@@ -11,6 +11,8 @@ from .plans import Plan
 from .shapes import Batch
 
 TIGHTER = 0.7  # of the estimate with which a step has run out of memory
+NEAR = 0.75  # of the allowance: a step that needs less is not expected to run out
+SMALL_COPY = 16 * MB
 
 
 class Budget:
@@ -33,6 +35,13 @@ class Budget:
     def apply(self, plain: Plan) -> Plan:
         self._allowed = self._allowed or allowance(self._setting, plain.variables)
         return plain.within(min(self._allowed[0], Budget.ceiling))
+
+    def is_worth_a_copy(self, plan: Plan) -> bool:
+        """Of the variables, to undo a step with. A model that fits must not need more of the host's memory."""
+        limit = min(self._allowed[0] if self._allowed else math.inf, Budget.ceiling)
+        if math.isinf(limit):
+            return plan.variables <= SMALL_COPY
+        return bool(plan.ops) or plan.peak > NEAR * limit
 
     def tighten(self, failed: Plan) -> Plan | None:
         """A plan that needs less than one that has run out of memory, if there is one."""

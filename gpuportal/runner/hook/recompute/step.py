@@ -59,9 +59,9 @@ class Step:
         self.prepare(budget, inputs)
         if self.plan:
             budget.tell(self.plan)
-        is_guarded = self._guarded_runs > 0 and self.plan is not None
+        is_guarded = bool(self._guarded_runs and self._can_undo and self.plan and budget.is_worth_a_copy(self.plan))
         variables = Variables(inputs if is_guarded else [])
-        before = variables.copy() if is_guarded and self._can_undo else None
+        before = variables.copy() if is_guarded else None
         refusal: Exception | None = None
         while True:
             try:

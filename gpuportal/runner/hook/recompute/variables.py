@@ -6,6 +6,9 @@ import sys
 from typing import Any
 
 from ..tf_graphs import internal
+from . import host
+
+HOST_SHARE = 0.5  # of its free memory: the step and its input need some too
 
 
 class Variables:
@@ -26,6 +29,8 @@ class Variables:
     def copy(self) -> list[Any] | None:
         """In the host's memory. None if there is no room for it, or one is not a variable after all."""
         tf, values = sys.modules["tensorflow"], []
+        if self.size("") > HOST_SHARE * host.free_bytes():
+            return None
         try:
             for handle, dtype, _ in self._found:
                 with tf.device(handle.device):
