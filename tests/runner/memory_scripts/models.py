@@ -102,7 +102,10 @@ def several_steps():
 
 def mixed_precision():
     keras.mixed_precision.set_global_policy("mixed_float16")
-    return sequential()
+    parts = stack()
+    for part in parts:
+        part.activity_regularizer = None  # Keras itself cannot add its float16 loss to the others
+    return compiled(keras.Sequential([*parts, *head()])), ARRAYS
 
 
 def mirrored():
