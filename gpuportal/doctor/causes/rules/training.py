@@ -21,6 +21,9 @@ RULES = (
         \bHeartbeat monitor timed out
         \bTimed out waiting \d+ms for (?:recv|send) operation
         \bfailed to pass monitoredBarrier
+        \bTimeout at NCCL work\b
+        \bcollective timeout\b
+        \bNCCL\b~\b(?:all_?reduce|all_?gather|broadcast|barrier)\b~\btime(?:d )?out\b
         """,
         firm=True,
     ),
@@ -128,6 +131,8 @@ RULES = (
         \bNo visible GPU is found
         \bnot compiled with CUDA support\b~\bchanged from GPU to CPU
         \bFailed to create CUDAExecutionProvider
+        \bCUDAExecutionProvider' is not in available provider
+        \b(?:WARNING|WARN|UserWarning)\b~\b(?:GPUs?|CUDA)\b~\b(?:not (?:\w+ )?(?:available|found|detected)|unavailable)\b~\b(?:falling back to|training on|running on|will (?:run|train) on) (?:the )?\bCPU\b
         \bCUDA backend failed to initialize
         \bUserWarning: CUDA initialization:
         \bCUDA is not available\.\s+Disabling
