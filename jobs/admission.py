@@ -1,33 +1,94 @@
-"""Let jobs through to their schedulers as their limits allow."""
+"""Let jobs through to their schedulers as their limits allow, in the order in which they came.
 
+A waiting job has a submission that is not `admitted`, which no worker sends. Only a holder of the gate admits one.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 
-from django.db import transaction
+from django.db.models import F, QuerySet
 
 from jobs import hints
-from jobs.models import Job, Sweep
-from jobs.states import ON_CLUSTER, State
+from jobs.models import Job, Submission
+from jobs.quotas import gate, use
+from jobs.quotas.ledger import BEHIND_IN_SWEEP, Ledger
+from jobs.states import State
 from jobs.transitions import locked, move
 
-BEHIND_IN_SWEEP = "It waits for its turn in the sweep."
+MOST_IN_A_SCAN = 200  # the thread that admits them also renews the leases
 
 
 def hold_back(jobs: Sequence[Job]) -> None:
     """For jobs that were made or resumed in the present transaction, and are submitting. `admit_due` goes on."""
     for job in jobs:
-        job.submissions.filter(closed=False, attempted=False).update(admitted=False)
-        move(job, State.WAITING, BEHIND_IN_SWEEP, BEHIND_IN_SWEEP)
+        if job.state == State.SUBMITTING:
+            wait(job, BEHIND_IN_SWEEP)
+            job.save()
+
+
+def wait(job: Job, reason: str) -> None:
+    """Call with the job locked, in the transaction that added its submission."""
+    _unsent(job).update(admitted=False)
+    move(job, State.WAITING, reason, reason)
+
+
+def enter(job: Job) -> None:
+    """Put a job that has just been made or resumed at the end of the line. Call with the gate held."""
+    ledger = Ledger()
+    if not (job.sweep_id or ledger.rules.binding(job.owner_id)):
+        return
+    _unsent(job).update(admitted=False)
+    # So that resuming a whole sweep does not go through the whole line for each of its jobs.
+    is_behind = job.sweep_id and _line().filter(job__sweep=job.sweep_id).exclude(job=job).exists()
+    if reason := BEHIND_IN_SWEEP if is_behind else _decide(ledger)[job.pk]:
+        wait(job, reason)
         job.save()
+    else:
+        _unsent(job).update(admitted=True)
+
+
+def keep_place(job: Job) -> None:
+    """For a job that the portal continues by itself. It takes nothing more, so it needs no gate and no turn."""
+    ledger = Ledger()
+    if ledger.rules.binding(job.owner_id):
+        (claim,) = use.claims(_unsent(job))
+        if reason := ledger.obstacle(claim) or ledger.excess(claim):
+            wait(job, reason)
 
 
 def admit_due() -> None:
-    """A worker calls this every scan."""
-    for sweep_id in set(Job.objects.filter(state=State.WAITING).values_list("sweep", flat=True)):
-        with transaction.atomic():
-            sweep = Sweep.objects.select_for_update().get(pk=sweep_id)
-            room = sweep.at_once - sweep.jobs.filter(state__in=[State.SUBMITTING, *ON_CLUSTER]).count()
-            for job_id in sweep.jobs.filter(state=State.WAITING).order_by("id").values_list("pk")[: max(0, room)]:
-                with locked(*job_id) as job:
-                    job.submissions.update(admitted=True)
-                    move(job, State.SUBMITTING, "Its turn has come.")
-                    hints.wake(job.account_id)
+    """A worker calls this every scan. It takes no lock and writes nothing unless there is news."""
+    shown = dict(_line().values_list("job", "job__reason"))
+    if not shown or all(reason and reason == shown.get(pk) for pk, reason in _decide(Ledger()).items()):
+        return
+    with gate.held():
+        by_reason = defaultdict(list)
+        for job_id, reason in _decide(Ledger()).items():
+            by_reason[reason].append(job_id)
+        for job_id in _lock(Job.objects.filter(pk__in=by_reason.pop("", [])[:MOST_IN_A_SCAN])):
+            with locked(job_id) as job:
+                _unsent(job).update(admitted=True)
+                move(job, State.SUBMITTING, "Its turn has come.")
+                hints.wake(job.account_id)
+        for reason, job_ids in by_reason.items():
+            outdated = _lock(Job.objects.filter(pk__in=job_ids).exclude(reason=reason))
+            Job.objects.filter(pk__in=outdated).update(reason=reason, revision=F("revision") + 1)
+
+
+def _decide(ledger: Ledger) -> dict[int, str]:
+    """Why each job in the line must wait, in their order. Empty for those that may go."""
+    return {claim.job: ledger.consider(claim) for claim in use.claims(_line())}
+
+
+def _line() -> QuerySet[Submission]:
+    return Submission.objects.filter(closed=False, admitted=False).order_by("id")
+
+
+def _unsent(job: Job) -> QuerySet[Submission]:
+    return job.submissions.filter(closed=False, attempted=False)
+
+
+def _lock(jobs: QuerySet[Job]) -> list[int]:
+    """Those that still wait. One that is being changed is left for the next scan, which keeps its place for it."""
+    free = jobs.filter(state=State.WAITING).select_for_update(no_key=True, skip_locked=True)
+    return list(free.order_by("id").values_list("pk", flat=True))

@@ -10,6 +10,7 @@ from django.http import Http404
 from django.utils.text import slugify
 
 from jobs import disk, hints
+from jobs.groups.privacy import Veil
 from jobs.models import Artifact, Job
 from jobs.states import IllegalMove
 from jobs.transitions import locked
@@ -74,7 +75,10 @@ def write(job: Job, account_id: int, listing: Listing) -> None:
 def copies(job: Job) -> dict[str, Artifact]:
     """The latest request for each path."""
     asked = job.artifacts.filter(kind=Artifact.Kind.FILE).exclude(stage=Artifact.Stage.PRUNED)
-    return {row.path: row for row in asked.order_by("id")}
+    latest, veil = {row.path: row for row in asked.order_by("id")}, Veil(job)
+    for row in latest.values():
+        row.problem = veil.text(row.problem)
+    return latest
 
 
 def request(job_id: int, path: str) -> Artifact:

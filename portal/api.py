@@ -18,6 +18,7 @@ from jobs.api.refusal import Refusal
 from jobs.datasets import api as datasets
 from jobs.environments import api as environments
 from jobs.environments import choosing
+from jobs.groups import api as groups
 from jobs.models import Job
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
@@ -37,6 +38,7 @@ api.add_router("", routes.router)
 api.add_router("", environments.router)
 api.add_router("", datasets.router)
 api.add_router("", secrets.router)
+api.add_router("", groups.router)
 
 
 @api.get("/clusters")

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from gpuportal.schedulers.values import Cause
-from jobs import endings, protection, submissions
+from jobs import admission, endings, protection, submissions
 from jobs.models import Job, Submission
 from jobs.states import State
 from jobs.transitions import move
@@ -33,6 +33,7 @@ def go_on(submission: Submission, cause: Cause, said: str) -> None:
             following.due = retry_time(idle)
             following.save()
         move(job, State.SUBMITTING, f"{happened} The portal is submitting it again.")
+        admission.keep_place(job)
         submission.refresh_from_db()
         submission.job = job
 

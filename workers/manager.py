@@ -10,6 +10,7 @@ from clusters import leases
 from jobs import admission, hints
 from jobs.datasets import checking
 from jobs.models import Artifact
+from jobs.quotas import overruns
 from workers.loop import AccountLoop
 from workers.pacing import Every
 
@@ -22,6 +23,7 @@ class Manager:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="manager", daemon=True)
         self._renewal, self._rescan, self._sweep = Every(), Every(), Every()
+        self._overruns = Every()
 
     def start(self) -> None:
         self._thread.start()
@@ -42,6 +44,8 @@ class Manager:
                 self._keep_loops()
                 self._send_tasks()
                 admission.admit_due()
+                if self._overruns.due(settings.QUOTA_SECONDS):
+                    overruns.withdraw_due()
             except Exception:
                 logger.exception("The manager's round failed.")
             self._stopping.wait(settings.SCAN_SECONDS)

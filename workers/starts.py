@@ -24,7 +24,7 @@ def find_or_open(submission: Submission, folder: str, time: datetime | None = No
         number=job.start_count,
         folder=folder,
         pool=job.pools[0] if len(job.pools) == 1 else "",
-        gpus=job.gpus * job.nodes,
+        gpus=submission.request.gpus * submission.request.nodes,
         began=time,
         last_seen=time,
     )

@@ -9,6 +9,7 @@ from jobs import actions, checkpoints, downloads, hints, listings, queries, seri
 from jobs.api import fields, shapes
 from jobs.api.refusal import Refusal
 from jobs.doctoring import showing
+from jobs.groups.privacy import Veil
 from jobs.intake import importing, prefill, remedying
 from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
@@ -22,6 +23,12 @@ router = Router()
 
 def _job(request: HttpRequest, job_id: int) -> Job:
     job = queries.get(request.user, job_id)
+    hints.watch(job)
+    return job
+
+
+def _own(request: HttpRequest, job_id: int) -> Job:
+    job = queries.owned(request.user, job_id)
     hints.watch(job)
     return job
 
@@ -44,12 +51,14 @@ def list_jobs(
     state: str = "",
     cluster: str = "",
     q: str = "",
+    owner: str = "",
+    group: str = "",
     limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
     offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
 ) -> Json:
     if state not in ("", queries.ACTIVE, *State.values):
         raise Refusal.of_fields({"state": [f"Choose {queries.ACTIVE} or one of {', '.join(State.values)}."]})
-    jobs = queries.matching(queries.visible_to(request.user), state, cluster, q)
+    jobs = queries.whose(queries.matching(queries.visible_to(request.user), state, cluster, q), owner, group)
     page = list(jobs.prefetch_related("submissions")[offset : offset + limit])
     hints.watch(*page)
     return {"items": [shapes.job(job) for job in page], "count": jobs.count()}
@@ -91,7 +100,7 @@ def show(request: HttpRequest, job_id: int) -> Json:
 
 @router.delete("/jobs/{int:job_id}", response={204: None})
 def delete(request: HttpRequest, job_id: int) -> Status[None]:
-    actions.delete(_job(request, job_id).pk)
+    actions.delete(_own(request, job_id).pk)
     return Status(204, None)
 
 
@@ -117,7 +126,9 @@ def slowdown(request: HttpRequest, job_id: int) -> HttpResponseBase:
 
 @router.get("/jobs/{int:job_id}/events")
 def events(request: HttpRequest, job_id: int) -> list[Json]:
-    return [shapes.event(event) for event in _job(request, job_id).events.all()]
+    job = _job(request, job_id)
+    veil = Veil(job)
+    return [{**shapes.event(event), "text": veil.text(event.text)} for event in job.events.all()]
 
 
 @router.get("/jobs/{int:job_id}/starts")
@@ -137,13 +148,13 @@ def list_checkpoints(request: HttpRequest, job_id: int) -> list[Json]:
 
 @router.post("/jobs/{int:job_id}/artifacts/{name}/pin", response={204: None})
 def pin(request: HttpRequest, job_id: int, name: str) -> Status[None]:
-    actions.pin(_job(request, job_id).pk, name)
+    actions.pin(_own(request, job_id).pk, name)
     return Status(204, None)
 
 
 @router.delete("/jobs/{int:job_id}/artifacts/{name}/pin", response={204: None})
 def unpin(request: HttpRequest, job_id: int, name: str) -> Status[None]:
-    actions.pin(_job(request, job_id).pk, name, pinned=False)
+    actions.pin(_own(request, job_id).pk, name, pinned=False)
     return Status(204, None)
 
 
@@ -157,7 +168,7 @@ def list_files(request: HttpRequest, job_id: int) -> Json:
 
 @router.post("/jobs/{int:job_id}/files", response={202: dict})
 def fetch_file(request: HttpRequest, job_id: int) -> Status[Json]:
-    job = _job(request, job_id)
+    job = _own(request, job_id)
     if not (path := fields.read(request, ["path"]).get("path")):
         raise Refusal.of_fields({"path": ["Name a file, as the list of files does."]})
     return Status(202, shapes.file_copy(listings.request(job.pk, path)))
@@ -165,7 +176,7 @@ def fetch_file(request: HttpRequest, job_id: int) -> Status[Json]:
 
 @router.delete("/jobs/{int:job_id}/files", response={204: None})
 def remove_folders(request: HttpRequest, job_id: int) -> Status[None]:
-    actions.remove_folders(_job(request, job_id).pk)
+    actions.remove_folders(_own(request, job_id).pk)
     return Status(204, None)
 
 
@@ -181,25 +192,25 @@ def artifact(request: HttpRequest, job_id: int, name: str) -> HttpResponseBase:
 
 @router.post("/jobs/{int:job_id}/cancel", response={202: dict})
 def cancel(request: HttpRequest, job_id: int) -> Status[Json]:
-    actions.cancel(_job(request, job_id).pk)
+    actions.cancel(_own(request, job_id).pk)
     return Status(202, show(request, job_id))
 
 
 @router.post("/jobs/{int:job_id}/abandon", response={202: dict})
 def abandon(request: HttpRequest, job_id: int) -> Status[Json]:
-    actions.abandon(_job(request, job_id).pk)
+    actions.abandon(_own(request, job_id).pk)
     return Status(202, show(request, job_id))
 
 
 @router.post("/jobs/{int:job_id}/pause", response={202: dict})
 def pause(request: HttpRequest, job_id: int) -> Status[Json]:
-    actions.pause(_job(request, job_id).pk)
+    actions.pause(_own(request, job_id).pk)
     return Status(202, show(request, job_id))
 
 
 @router.post("/jobs/{int:job_id}/resume", response={202: dict})
 def resume(request: HttpRequest, job_id: int) -> Status[Json]:
-    job = _job(request, job_id)
+    job = _own(request, job_id)
     actions.check_resumable(job)
     changes = _job_fields(request)
     if "start_from" in changes:
@@ -213,7 +224,7 @@ def resume(request: HttpRequest, job_id: int) -> Status[Json]:
 
 @router.post("/jobs/{int:job_id}/remedy", response={202: dict})
 def remedy(request: HttpRequest, job_id: int) -> Status[Json]:
-    job = _job(request, job_id)
+    job = _own(request, job_id)
     if not (label := fields.read(request, ["label"]).get("label")):
         raise Refusal.of_fields({"label": ["Name a remedy, as the job's findings do."]})
     chosen = remedying.find(job, label)
@@ -223,7 +234,7 @@ def remedy(request: HttpRequest, job_id: int) -> Status[Json]:
 
 @router.post("/jobs/{int:job_id}/interrupt", response={202: dict})
 def interrupt(request: HttpRequest, job_id: int) -> Status[Json]:
-    job = _job(request, job_id)
+    job = _own(request, job_id)
     hard = (fields.read(request, ["hard"]).get("hard") or "false").lower()
     if hard not in ("true", "false", "1", "0"):
         raise Refusal.of_fields({"hard": ["Send true or false."]})
@@ -233,7 +244,7 @@ def interrupt(request: HttpRequest, job_id: int) -> Status[Json]:
 
 @router.post("/jobs/{int:job_id}/rerun", response={201: dict})
 def rerun(request: HttpRequest, job_id: int) -> Status[Json]:
-    job = _job(request, job_id)
+    job = _own(request, job_id)
     data = prefill.like(job, changes=_job_fields(request))
     made = _draft(request, data).submit()
     if job.is_trial and not made.is_trial:

@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuportal.schedulers.site_options import SiteOptions
 from jobs import protection, trials
+from jobs.groups.privacy import Veil
 from jobs.intake.importing import Imported
 from jobs.listings import File
 from jobs.models import Artifact, Event, Job, Start, Submission
@@ -22,6 +23,7 @@ _JOB = (
 def job(row: Job) -> dict[str, Any]:
     *_, last = row.submissions.all()  # not latest(), which would pass over a list's prefetched rows
     verdict = protection.of(row)
+    row = Veil(row, every_account=False).job()
     return {
         **_pick(row, *_JOB),
         **dataclasses.asdict(SiteOptions(**row.site_options)),
@@ -33,10 +35,12 @@ def job(row: Job) -> dict[str, Any]:
         "datasets": [dataset["name"] for dataset in row.datasets],
         "trial": trials.shape(row),
         "cluster": row.cluster.name,
+        "owner": row.owner.get_username(),
+        "group": row.group and row.group.name,
         "starts": row.start_count,
         "scheduler_id": last.scheduler_id or None,
         "node": last.node or None,
-        "folder": last.folder,
+        "folder": None if row.is_foreign else last.folder,
         "start_from": row.start_from or None,
         "needs_portal": last.needs_portal,
         "connection_problem": None if row.is_finished else row.account.problem or None,
@@ -74,6 +78,7 @@ def submission(row: Submission) -> dict[str, Any]:
         "cluster": row.account.cluster.name,
         "scheduler_id": row.scheduler_id or None,
         "folder_kept_because": row.kept_because or None,
+        **(dict.fromkeys(["token", "folder", "folder_kept_because"]) if row.job.is_foreign else {}),
     }
 
 

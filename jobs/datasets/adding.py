@@ -16,6 +16,7 @@ from jobs import units
 from jobs.api.refusal import Refusal
 from jobs.datasets import naming, receiving
 from jobs.models.datasets import Dataset
+from jobs.quotas import gate, refusing
 
 _SOURCES = {"filename": Dataset.Kind.UPLOAD, "path": Dataset.Kind.PATH, "address": Dataset.Kind.ADDRESS}
 _ONLY_WITH = {"size": "filename", "sha256": "filename", "unpack": "filename", "cluster": "path", "on_nodes": "path"}
@@ -90,8 +91,12 @@ def add(user: AbstractBaseUser, data: QueryDict) -> tuple[Dataset, bool]:
         raise Refusal.of_fields({"name": error.messages}) from None
     if fields["kind"] == Dataset.Kind.UPLOAD and not Dataset.objects.filter(owner=user.pk, name=name).exists():
         receiving.check_room(fields["upload_size"] * (3 if fields["unpack"] else 1))
-    Dataset.objects.filter(owner=user.pk, name=name, state=Dataset.State.REFUSED).delete()
-    dataset, is_new = Dataset.objects.get_or_create(owner_id=user.pk, name=name, defaults={**fields, "place": place})
+    with gate.held():
+        namesakes = Dataset.objects.filter(owner=user.pk, name=name)
+        namesakes.filter(state=Dataset.State.REFUSED).delete()
+        if fields["kind"] == Dataset.Kind.UPLOAD and not namesakes.exists():
+            refusing.check_storage(user.pk, fields["upload_size"], "This upload needs")
+        dataset, is_new = namesakes.get_or_create(owner_id=user.pk, name=name, defaults={**fields, "place": place})
     if not is_new:
         _check_same_upload(dataset, fields)
         dataset.place = given["place"] or dataset.place

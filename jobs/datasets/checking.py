@@ -17,10 +17,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpuportal.practice.folders import try_lock
+from jobs.api.refusal import Refusal
 from jobs.datasets.receiving import RESERVE_BYTES
 from jobs.intake import archives, trees
 from jobs.intake.uploads import Upload
 from jobs.models.datasets import Dataset
+from jobs.quotas import gate, refusing
 
 PAUSE_SECONDS = 300  # after a fault of the portal's disk
 _TURNS = threading.Semaphore(2)  # the worker's other threads verify checkpoints
@@ -76,14 +78,27 @@ def _examine(dataset: Dataset) -> dict[str, Any]:
     with dataset.upload.open("rb") as content:
         upload = Upload(dataset.source, dataset.upload_size, content)
         unpacked = archives.unpack(upload, settings.MAX_DATASET_BYTES, settings.MAX_DATASET_FILES, trees.DATASET)
+    size = sum(file.size for file in unpacked.files)
+    _take_room(dataset, size)
     _pack(unpacked.files, dataset.content)
     return {
-        "size": sum(file.size for file in unpacked.files),
+        "size": size,
         "files": len(unpacked.files),
         "sample": unpacked.files[0].name,
         "notes": unpacked.notes,
         "sha256": _digest(dataset.content),
     }
+
+
+def _take_room(dataset: Dataset, size: int) -> None:
+    """Until now it has counted against its owner's storage with the size of its archive."""
+    with gate.held():
+        if (more := size - (dataset.size or dataset.upload_size)) > 0:
+            try:
+                refusing.check_storage(dataset.owner_id, more, "Unpacked, it needs another")
+            except Refusal as refusal:
+                raise ValidationError(str(refusal)) from None
+        Dataset.objects.filter(key=dataset.key).update(size=size)
 
 
 def _pack(files: list[Upload], target: Path) -> None:

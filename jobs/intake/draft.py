@@ -7,23 +7,23 @@ from dataclasses import dataclass
 from secrets import randbelow
 from typing import Any
 
-from django.db import transaction
-
 from clusters.models import Account, Pool
 from gpuportal.runner.protection import Protection
 from gpuportal.schedulers import checkouts
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.values import Request
-from jobs import actions, checkpoints, submissions, trials
+from jobs import actions, admission, checkpoints, submissions, trials
 from jobs.datasets.choosing import Data
 from jobs.doctoring import examining
 from jobs.environments.choosing import AnyEnvironment
+from jobs.groups import sharing
 from jobs.intake.code import Code, digest
 from jobs.intake.git import Repository
 from jobs.intake.origins import Origin
 from jobs.intake.placement import Placement, Resources
 from jobs.intake.wishes import Wishes
-from jobs.models import Blob, Event, Input, Job, OriginFile
+from jobs.models import Blob, Event, Group, Input, Job, OriginFile
+from jobs.quotas import gate, refusing
 from jobs.secrets import sending as secrets
 from jobs.states import IllegalMove, State
 from jobs.transitions import locked, move, record
@@ -114,6 +114,7 @@ class Draft:
     wishes: Wishes
     saving: Saving
     warnings: list[str]
+    group: Group | None = None
 
     def preview(self) -> str:
         return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
@@ -125,9 +126,11 @@ class Draft:
         stored = self._store()
         fields = self._fields(stored)
         origin_files = self.origin.store() if self.origin else {}
-        with transaction.atomic():
+        with gate.held():
+            self._check_room(stored, fields["project"])
             job = Job.objects.create(
                 owner_id=self.owner_id,
+                group=self.group,
                 seed=randbelow(2**31),
                 start_from=self.origin.reference if self.origin else "",
                 origin_label=self.origin.label if self.origin else "",
@@ -139,6 +142,7 @@ class Draft:
             self._send(job, stored)
             source = f", from {job.origin_label}" if self.origin else ""
             record(job, Event.Kind.REQUEST, f"Created for {self.account.cluster}{source}.")
+            admission.enter(job)
         return job
 
     def resume(self, job_id: int, check: Callable[[Job], object] = actions.check_resumable) -> Job:
@@ -147,8 +151,10 @@ class Draft:
             raise IllegalMove("A job cannot be resumed as a trial run. Make the trial as a new job.")
         stored = self._store()
         fields = self._fields(stored)
-        with locked(job_id) as job:
+        with gate.held(), locked(job_id) as job:
             check(job)
+            self._check_room(stored, fields["project"])
+            sharing.change(job, self.group)
             fields |= _learnt_by_fetching(job, fields["git"])
             changes = [
                 text.format(fields[name]) for name, text in _CHANGES.items() if fields[name] != getattr(job, name)
@@ -165,7 +171,11 @@ class Draft:
             if job.start_count and not checkpoints.of(job).exists():
                 text += " No checkpoint is known, so it starts from the beginning unless one turns up."
             move(job, State.SUBMITTING, text)
+            admission.enter(job)
         return job
+
+    def _check_room(self, stored: _Stored, project: Blob | None) -> None:
+        refusing.check_files(self.owner_id, [*stored.blobs.values(), *([project] if project else [])])
 
     def _store(self) -> _Stored:
         assert self.code

@@ -14,11 +14,13 @@ from clusters.models import Account, Cluster, Pool
 from jobs import trials
 from jobs.datasets import choosing as datasets
 from jobs.environments import choosing as environments
+from jobs.groups import sharing
 from jobs.intake import arguments, budgets, entries, origins, patterns, placement, spanning, variables, wishes
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft, Saving
 from jobs.intake.uploads import TOO_LARGE, Upload
-from jobs.models import Job
+from jobs.models import Group, Job
+from jobs.quotas import refusing
 from jobs.secrets import choosing as secrets
 
 DEFAULTS = {"nodes": 1, "gpus": 1, "cpus": 1, "memory_mb": 2048, "disk_mb": 2048, "minutes": None}
@@ -111,6 +113,7 @@ class JobForm(forms.Form):
     )
     outputs = _text("Files to bring back", 8000, widget=forms.TextInput({"spellcheck": "false"}))
     start_from = _text("Start from", 150)
+    group = _text("Share with", 200)
 
     draft: Draft
 
@@ -176,6 +179,9 @@ class JobForm(forms.Form):
         text = self.cleaned_data["start_from"]
         return origins.resolve(self.user, text) if text else None
 
+    def clean_group(self) -> Group | None:
+        return sharing.choose(self.user.pk, self.cleaned_data["group"])
+
     def clean_cluster(self) -> Account:
         name = self.cleaned_data["cluster"]
         if account := self.accounts.get(name):
@@ -205,6 +211,7 @@ class JobForm(forms.Form):
             return
         resources = self._resources(code.files if code else self.attachments.files)
         placed = placement.place(pools, resources, self.cleaned_data["job_length"])
+        refusing.check_gpus(self.user.pk, resources.gpus, 1 if self.cleaned_data.get("trial") else resources.nodes)
         sent = environments.file_of(environment)
         data = datasets.choose(self.user, account, self.cleaned_data["datasets"], resources.disk_mb, code, sent)
         wished = wishes.weigh(self.cleaned_data, account, pools, placed.partitions, resources.gpus)
@@ -230,6 +237,7 @@ class JobForm(forms.Form):
             placement=placed,
             wishes=wished,
             saving=saving,
+            group=given["group"],
             warnings=[
                 *((*code.warnings, *spanning.warnings(code, resources.nodes)) if code else ()),
                 *(*placed.warnings, *wished.warnings, *about_saving, *data.warnings),

@@ -8,6 +8,7 @@ from django.http import QueryDict
 
 from clusters.models import Cluster
 from gpuportal.schedulers import site_options
+from jobs.groups import sharing
 from jobs.intake import origins, uploads, variables
 from jobs.intake.code import FROM_NOTEBOOK
 from jobs.intake.draft import default_name
@@ -60,6 +61,7 @@ def like(job: Job, changes: QueryDict | None = None) -> QueryDict:
             **{name: getattr(job, name) for name in same},
             "name": "" if job.name == default_name(job.project_name, job.entry, repository) else job.name,
             "entry": _entry(job),
+            "group": job.group_id and sharing.groups_of(job.owner_id).filter(pk=job.group_id).first(),
             "variables": variables.write(job.variables),
             "datasets": [f"{dataset['name']}={dataset['place']}" for dataset in job.datasets],
             **job.site_options,

@@ -4,6 +4,7 @@ from jobs.models.files import Artifact, Blob, Input, OriginFile, Series
 from jobs.models.groups import Group, Membership
 from jobs.models.history import Event, Start
 from jobs.models.job import Job
+from jobs.models.quotas import Quota
 from jobs.models.submission import FolderRemoval, Submission
 from jobs.models.sweeps import Sweep
 
@@ -18,6 +19,7 @@ __all__ = [
     "Job",
     "Membership",
     "OriginFile",
+    "Quota",
     "Series",
     "Start",
     "Submission",

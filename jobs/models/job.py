@@ -91,6 +91,8 @@ class Job(models.Model):
     silent_since = models.DateTimeField(null=True, help_text="When it became running, until an epoch is heard of.")
     log_size = models.PositiveBigIntegerField(default=0, help_text="Bytes past this in the file were never committed.")
 
+    is_foreign = False  # `queries` sets this on another user's job, which the viewer may only read
+
     class Meta:
         ordering = ["-id"]
         indexes = [models.Index(fields=["owner", "-id"]), models.Index(fields=["owner", "state", "-id"])]

@@ -55,7 +55,11 @@ class Submission(models.Model):
     class Meta:
         ordering = ["id"]
         get_latest_by = "id"
-        indexes = [models.Index(fields=["account"], condition=models.Q(closed=False), name="open_submissions")]
+        indexes = [
+            models.Index(fields=["account"], condition=models.Q(closed=False), name="open_submissions"),
+            models.Index(fields=["id"], condition=models.Q(closed=False, admitted=False), name="waiting_submissions"),
+            models.Index(fields=["job"], condition=models.Q(closed=False, admitted=True), name="admitted_submissions"),
+        ]
 
     def __str__(self) -> str:
         return f"submission {self.pk}"

@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 
 from jobs import hints, listings, queries
+from jobs.groups.privacy import Veil
 from jobs.views import detail
 
 SHOWN = 300
@@ -17,7 +18,7 @@ SHOWN = 300
 @login_required
 @never_cache
 def page(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
+    job = (queries.owned if request.method == "POST" else queries.get)(request.user, job_id)
     if request.method == "POST":
         # By its checksum, since a browser changes the line breaks that a name may hold.
         paths = {_key(file.path): file.path for file in listings.stored(job).files}
@@ -27,7 +28,7 @@ def page(request: HttpRequest, job_id: int) -> HttpResponse:
     listing, copies, words = listings.read(job), listings.copies(job), request.GET.get("q", "").strip()
     matching = [file for file in listing.files if words.lower() in file.path.lower()]
     context = {
-        "job": job,
+        "job": Veil(job).job(),
         "listing": listing,
         "words": words,
         "start": job.starts.last(),

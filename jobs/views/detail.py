@@ -40,7 +40,7 @@ def live(request: HttpRequest, job_id: int) -> HttpResponse:
 @login_required
 @require_POST
 def act(request: HttpRequest, job_id: int, action: Callable[[int], None]) -> HttpResponse:
-    job = queries.get(request.user, job_id)
+    job = queries.owned(request.user, job_id)
     attempt(request, job, action)
     return redirect(job)
 
@@ -54,7 +54,7 @@ def pin(request: HttpRequest, job_id: int, name: str, pinned: bool) -> HttpRespo
 @login_required
 @require_POST
 def delete(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
+    job = queries.owned(request.user, job_id)
     if not attempt(request, job, actions.delete):
         return redirect(job)
     messages.success(request, f"Job {job.pk} is deleted.")

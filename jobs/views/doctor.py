@@ -32,7 +32,7 @@ def report(request: HttpRequest, job_id: int) -> HttpResponse:
 @login_required
 @require_POST
 def remedy(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
+    job = queries.owned(request.user, job_id)
     try:
         chosen = remedying.find(job, request.POST.get("label", ""))
         entered = JobForm(cast(AbstractBaseUser, request.user), remedying.fields(job, chosen), pool_needed=True)

@@ -7,16 +7,20 @@ from django.shortcuts import render
 
 from clusters.models import Cluster
 from jobs import hints, protection, queries
+from jobs.groups.privacy import Veil
 from jobs.states import State
 
 
 @login_required
 def jobs(request: HttpRequest) -> HttpResponse:
     chosen = {name: request.GET.get(name, "") for name in ("state", "cluster", "q")}
-    own = queries.visible_to(request.user)
-    page = Paginator(queries.matching(own, *chosen.values()), 50).get_page(request.GET.get("page"))
+    whose = {name: request.GET.get(name, "") for name in ("owner", "group")}
+    visible = queries.visible_to(request.user)
+    jobs = queries.whose(queries.matching(visible, *chosen.values()), **whose)
+    chosen |= whose
+    page = Paginator(jobs, 50).get_page(request.GET.get("page"))
     hints.watch(*page)
-    rows = [(job, None if job.is_finished else protection.of(job)) for job in page]
+    rows = [(Veil(job, every_account=False).job(), None if job.is_finished else protection.of(job)) for job in page]
     versions = [(job.pk, job.revision, verdict and verdict.source) for job, verdict in rows]
     stamp = str(zlib.crc32(repr([page.paginator.count, *versions]).encode()))
     context = {"page": page, "rows": rows, "chosen": chosen, "filtered": any(chosen.values()), "stamp": stamp}
@@ -24,5 +28,5 @@ def jobs(request: HttpRequest) -> HttpResponse:
         unchanged = request.GET.get("stamp") == stamp
         return HttpResponse(status=204) if unchanged else render(request, "jobs/table.html", context)
     states = [(queries.ACTIVE, "Unfinished"), *State.choices]
-    clusters = Cluster.objects.filter(accounts__in=own.values("account")).distinct()
+    clusters = Cluster.objects.filter(accounts__in=visible.values("account")).distinct()
     return render(request, "jobs/list.html", {**context, "states": states, "clusters": clusters})

@@ -17,6 +17,7 @@ from django.views.decorators.http import require_POST
 from clusters import access, offers
 from gpuportal.schedulers import site_options
 from jobs import actions, checkpoints, protection, queries, shortages
+from jobs.api.refusal import Refusal
 from jobs.intake import archives, forecasting, origins, prefill, receiving, uploads
 from jobs.intake.attachments import Attachments
 from jobs.intake.draft import Draft
@@ -41,7 +42,7 @@ def form(request: HttpRequest) -> HttpResponse:
 
 @login_required
 def again(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
+    job = queries.owned(request.user, job_id)
     data = prefill.like(job)
     if artifact := request.GET.get("from"):
         data["start_from"] = f"{job.pk}/{artifact}"
@@ -51,7 +52,7 @@ def again(request: HttpRequest, job_id: int) -> HttpResponse:
 @sensitive_post_parameters("git_url")
 @login_required
 def resume(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
+    job = queries.owned(request.user, job_id)
     extra = {"resumed": job, "checkpoint": next(reversed(checkpoints.newest_chain(job)), None)}
     try:
         actions.check_resumable(job)
@@ -104,7 +105,10 @@ def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) ->
     data["arguments"] = data.get("arguments", "").replace("\r\n", "\n")  # browsers send every line break so
     entered = JobForm(_user(request), data, request.FILES, pool_needed=True)
     if entered.is_valid():
-        return redirect(use(entered.draft))
+        try:
+            return redirect(use(entered.draft))
+        except Refusal as no_room:
+            entered.add_error("files", ValidationError(str(no_room), uploads.TOO_LARGE))
     context = {**_context(entered), **extra, "refused": True}
     return render(request, "jobs/new.html", context, status=413 if entered.too_large else 422)
 

@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from jobs import actions, checkpoints, protection, series, trials
 from jobs.doctoring import showing
+from jobs.groups.privacy import Veil
 from jobs.intake import variables, wishes
 from jobs.models import Artifact, Job
 from jobs.views import timeline
@@ -47,10 +48,16 @@ def stamp(job: Job) -> str:
 
 
 def render(job: Job, everything: bool) -> Sections:
+    veil = Veil(job)
+    job = veil.job()
     events, more_events = timeline.lines(job, everything)
+    for event in events:
+        event.text = veil.text(event.text)
     artifacts = job.artifacts.exclude(stage=Artifact.Stage.PRUNED)
     newest = Q(pk__in=artifacts[:SHOWN_ARTIFACTS].values("pk"))
     shown = list((artifacts if everything else artifacts.filter(newest | Q(pinned=True))).defer("contents", "needs"))
+    for artifact in shown:
+        artifact.problem = veil.text(artifact.problem)
     *earlier, last = job.submissions.select_related("account__cluster")
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
@@ -72,7 +79,7 @@ def render(job: Job, everything: bool) -> Sections:
         "job": job,
         "verdict": protection.of(job),
         "trial": trials.report(job),
-        "real_job": actions.real_job(job),
+        "real_job": None if job.is_foreign else actions.real_job(job),
         "submission": last,
         "earlier": [row for row in reversed(earlier) if row.scheduler_id],
         "kept_folders": [row for row in (*earlier, last) if row.kept_because],

@@ -17,7 +17,7 @@ from jobs.intake.form import JobForm
 @login_required
 @require_POST
 def submit_real(request: HttpRequest, job_id: int) -> HttpResponse:
-    trial = queries.get(request.user, job_id)
+    trial = queries.owned(request.user, job_id)
     if not trial.is_trial:
         messages.error(request, "This job is not a trial run. Choose “Edit and run again” to repeat it.")
         return redirect(trial)

@@ -38,7 +38,7 @@ def test_the_list_filters(alice):
 def test_lists_take_a_fixed_number_of_queries(alice, django_assert_max_num_queries):
     for _ in range(12):
         alice.submit()
-    with django_assert_max_num_queries(5):
+    with django_assert_max_num_queries(6):
         alice.page("/jobs")
     with django_assert_max_num_queries(4):
         answer = alice.get("jobs?limit=10&offset=5").json()

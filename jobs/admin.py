@@ -1,0 +1,1 @@
+from jobs.groups import admin  # noqa: F401

@@ -1,0 +1,1 @@
+"""Groups: sharing a job with one, and their pages, routes and admin."""
