@@ -7,6 +7,7 @@ from django.http import Http404
 
 from gpuportal.doctor.telemetry import Sample
 from jobs.doctoring import examining
+from jobs.groups.privacy import Veil
 from jobs.models import Examination, Job
 
 
@@ -26,5 +27,5 @@ def telemetry(job: Job) -> dict[str, Any]:
 
 def report(job: Job) -> str:
     if text := brief(job).report:
-        return text
+        return Veil(job).text(text)
     raise Http404(f"Job {job.pk} has had no slowdown, so there is no report.")

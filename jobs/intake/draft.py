@@ -130,7 +130,6 @@ class Draft:
             self._check_room(stored, fields["project"])
             job = Job.objects.create(
                 owner_id=self.owner_id,
-                group=self.group,
                 seed=randbelow(2**31),
                 start_from=self.origin.reference if self.origin else "",
                 origin_label=self.origin.label if self.origin else "",
@@ -185,6 +184,7 @@ class Draft:
         return {
             **stored.fields(),
             **({"name": self.name} if self.name else {}),
+            "group": self.group,
             "arguments": self.arguments,
             "variables": self.variables,
             "secrets": self.secrets,

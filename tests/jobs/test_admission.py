@@ -7,9 +7,10 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
-from jobs import admission
+from jobs import admission, logs
 from jobs.models import Job, Quota, Start, Submission, Sweep
 from jobs.quotas import limits, use
+from jobs.transitions import locked
 from tests.datasets import making
 from tests.labs import act, group, limit, spend, states
 from tests.people import Person, upload
@@ -190,7 +191,8 @@ def test_storage_counts_each_file_once_and_a_job_waits_until_there_is_room(alice
     assert before == (2 << 20) + upload().size
     for name, stage in (("here", "ready"), ("there", "remote"), ("gone", "pruned")):
         old.artifacts.create(submission=old.submissions.get(), name=name, size=1 << 20, stage=stage)
-    Job.objects.filter(pk=old.pk).update(log_size=7)
+    with locked(old.pk) as current:
+        logs.append(current, b"a line\n")
     assert alice.get("limits").json()["used"]["storage_bytes"] == before + (1 << 20) + 7
     job = alice.submit()
     assert (job.state, "may keep 3 MB" in job.reason) == (WAIT, True)

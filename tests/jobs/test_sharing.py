@@ -6,7 +6,7 @@ from django.core.files.base import ContentFile
 from clusters.models import Account
 from jobs import listings, logs, urls
 from jobs.api.routes import router
-from jobs.models import Group, Job, Quota
+from jobs.models import Examination, Group, Job, Quota
 from jobs.transitions import locked
 from tests.labs import act, group, limit, spend
 from tests.people import Person, upload
@@ -90,6 +90,7 @@ def test_a_member_sees_no_secret_and_no_account(alice, bob, shared):
         reason=said,
     )
     shared.artifacts.update(problem=said)
+    Examination.objects.create(job=shared, report="User: a_netid")
     shared.events.create(kind="notice", text=f"{said} The secret OLD_TOKEN has been deleted.")
 
     def everything(person):

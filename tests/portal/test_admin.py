@@ -7,6 +7,7 @@ from django.test import Client
 
 from clusters.models import Cluster, Pool
 from portal.models import User
+from tests import labs
 
 
 def inline(prefix, **fields):
@@ -32,6 +33,7 @@ def add_pool(staff, cluster, **fields):
 
 
 def test_every_admin_page_opens(staff):
+    labs.group("lab", staff, gpus=1)
     for model in admin.site._registry:
         base = f"/admin/{model._meta.app_label}/{model._meta.model_name}"
         assert model._meta.verbose_name.lower() in staff.page(f"{base}/").lower()
