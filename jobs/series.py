@@ -25,8 +25,29 @@ def append(
         series = known[name]
         data = b"".join(_PACKED.pack(x, math.nan if y is None else y) for x, y in new)
         disk.append(series.path, series.points * _PACKED.size, data)
+        is_summed_up = series.last_x is not None or not series.points
         series.points += len(new)
+        if not (is_summed_up and _extend_summary(series, new)):
+            sum_up(series)
         series.save()
+
+
+def sum_up(series: Series) -> None:
+    """From its file. The row is not saved."""
+    series.lowest = series.highest = series.last_x = series.last_y = None
+    _extend_summary(series, points(series))
+
+
+def _extend_summary(series: Series, new: Sequence[Point]) -> bool:
+    """False if they go back, and so replace points that may have been the extremes."""
+    for x, y in new:
+        if series.last_x is not None and x < series.last_x:
+            return False
+        if x != series.last_x and (settled := series.last_y) is not None:
+            series.lowest = settled if series.lowest is None else min(series.lowest, settled)
+            series.highest = settled if series.highest is None else max(series.highest, settled)
+        series.last_x, series.last_y = x, y if y is not None and math.isfinite(y) else None
+    return True
 
 
 def read(job: Job) -> dict[str, list[Point]]:

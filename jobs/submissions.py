@@ -3,6 +3,7 @@
 import dataclasses
 import posixpath
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 
 from django.db.models import QuerySet
@@ -28,20 +29,40 @@ def add(job: Job, request: Request, automatic: bool = False) -> Submission:
     token, last = secrets.token_hex(16), job.submissions.last()
     stays = last is not None and last.account_id == job.account_id and not last.folder_removed
     folder = last.folder if last and stays else folder_for(job.account, str(job.pk), token)
-    request = dataclasses.replace(request, token=token, folder=folder)
     job.submissions.filter(folder=folder).update(tidy_due=None, kept_because="")
     withdraw(job)
-    has_cargo = last is not None or job.start_from or job.git or job.datasets
-    has_cargo = has_cargo or job.inputs.filter(blob__size__gt=LARGE_INPUT_BYTES).exists()
-    options = dataclasses.asdict(request)
     hints.wake(job.account_id)
-    return job.submissions.create(
+    row = _row(job, dataclasses.replace(request, token=token, folder=folder), last is not None or _has_cargo(job))
+    row.automatic = automatic
+    row.save()
+    return row
+
+
+def add_first(jobs: Sequence[Job], request: Request) -> None:
+    """For new jobs that have the same account and files."""
+    has_cargo, rows = _has_cargo(jobs[0]), []
+    for job in jobs:
+        token = secrets.token_hex(16)
+        folder = folder_for(job.account, str(job.pk), token)
+        rows.append(_row(job, dataclasses.replace(request, token=token, folder=folder), has_cargo))
+    Submission.objects.bulk_create(rows)
+    hints.wake(jobs[0].account_id)
+
+
+def _has_cargo(job: Job) -> bool:
+    large = job.inputs.filter(blob__size__gt=LARGE_INPUT_BYTES)
+    return bool(job.start_from or job.git or job.datasets) or large.exists()
+
+
+def _row(job: Job, request: Request, has_cargo: bool) -> Submission:
+    options = dataclasses.asdict(request)
+    return Submission(
+        job=job,
         account=job.account,
         token=options.pop("token"),
         folder=options.pop("folder"),
         options=options,
         submit_file=SCHEDULERS[job.cluster.scheduler].submit_file(request),
-        automatic=automatic,
         delivered=not has_cargo,
     )
 

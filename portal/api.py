@@ -15,12 +15,14 @@ from clusters import access, offers
 from jobs import usage
 from jobs.api import routes
 from jobs.api.refusal import Refusal
+from jobs.comparing import api as comparing
 from jobs.datasets import api as datasets
 from jobs.environments import api as environments
 from jobs.environments import choosing
 from jobs.models import Job
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
+from jobs.sweeps import api as sweeps
 from portal.middleware import View
 from portal.models import ApiToken, User
 
@@ -37,6 +39,8 @@ api.add_router("", routes.router)
 api.add_router("", environments.router)
 api.add_router("", datasets.router)
 api.add_router("", secrets.router)
+api.add_router("", sweeps.router)
+api.add_router("", comparing.router)
 
 
 @api.get("/clusters")

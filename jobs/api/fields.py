@@ -8,6 +8,7 @@ from django.http import HttpRequest, QueryDict
 from jobs.api.refusal import Refusal
 
 _REPEATING = ("pools", "outputs", "variables", "datasets", "secrets")
+_STRUCTURED = ("grid", "list")  # their form reads JSON too
 
 
 def read(request: HttpRequest, known: Collection[str], files: Collection[str] = ()) -> QueryDict:
@@ -40,6 +41,8 @@ def _from_json(body: bytes) -> QueryDict:
     if not isinstance(fields, dict):
         raise Refusal(422, "The body must be a JSON object.")
     for name, value in fields.items():
+        if name in _STRUCTURED and isinstance(value, dict | list):
+            value = json.dumps(value, ensure_ascii=False)
         if isinstance(value, dict) or (isinstance(value, list) and name not in _REPEATING):
             raise Refusal.of_fields({name[:100]: ["Send one value."]})
         values = value if isinstance(value, list) else ["" if value is None else value]

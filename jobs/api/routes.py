@@ -44,12 +44,14 @@ def list_jobs(
     state: str = "",
     cluster: str = "",
     q: str = "",
+    sweep: int | None = Query(None, ge=1, lt=2**63),  # type: ignore[type-arg]
     limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
     offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
 ) -> Json:
     if state not in ("", queries.ACTIVE, *State.values):
         raise Refusal.of_fields({"state": [f"Choose {queries.ACTIVE} or one of {', '.join(State.values)}."]})
     jobs = queries.matching(queries.visible_to(request.user), state, cluster, q)
+    jobs = jobs.filter(sweep=sweep) if sweep else jobs
     page = list(jobs.prefetch_related("submissions")[offset : offset + limit])
     hints.watch(*page)
     return {"items": [shapes.job(job) for job in page], "count": jobs.count()}

@@ -33,6 +33,7 @@ def job(row: Job) -> dict[str, Any]:
         "datasets": [dataset["name"] for dataset in row.datasets],
         "trial": trials.shape(row),
         "cluster": row.cluster.name,
+        "sweep": row.sweep_id,
         "starts": row.start_count,
         "scheduler_id": last.scheduler_id or None,
         "node": last.node or None,

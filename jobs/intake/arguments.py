@@ -5,6 +5,8 @@ import shlex
 
 from django.core.exceptions import ValidationError
 
+LONGEST = 32000
+
 _PIECE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\\r\n|\\.""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(\r\n|.)", re.DOTALL)
 

@@ -93,6 +93,15 @@ class _Stored:
 
 
 @dataclass(frozen=True)
+class Mould:
+    """What any number of jobs are made from, with their files in the store. `attach` gives a job its inputs."""
+
+    fields: dict[str, Any]
+    origin_files: dict[str, Blob]
+    attach: Callable[[Job], None]
+
+
+@dataclass(frozen=True)
 class Draft:
     """Only a draft made for a preview may have no code."""
 
@@ -116,7 +125,7 @@ class Draft:
     warnings: list[str]
 
     def preview(self) -> str:
-        return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
+        return SCHEDULERS[self.account.cluster.scheduler].submit_file(self.request())
 
     def forecast(self) -> Protection | None:
         return self.code.forecast() if self.code else None
@@ -167,6 +176,13 @@ class Draft:
             move(job, State.SUBMITTING, text)
         return job
 
+    def mould(self) -> Mould:
+        stored, origin = self._store(), self.origin
+        fields = {"owner_id": self.owner_id, **self._fields(stored)}
+        if origin:
+            fields |= {"start_from": origin.reference, "origin_label": origin.label}
+        return Mould(fields, origin.store() if origin else {}, stored.attach)
+
     def _store(self) -> _Stored:
         assert self.code
         return _Stored(self.code, {upload.name: upload.store() for upload in self.code.files})
@@ -194,9 +210,9 @@ class Draft:
 
     def _send(self, job: Job, stored: _Stored) -> None:
         stored.attach(job)
-        submissions.add(job, self._request())
+        submissions.add(job, self.request())
 
-    def _request(self) -> Request:
+    def request(self) -> Request:
         """With a stand-in for the token and the folder."""
         commit = [checkouts.ARCHIVE] if self.code and self.code.repository else []
         request = Request(

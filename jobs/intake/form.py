@@ -62,7 +62,9 @@ class JobForm(forms.Form):
     script = forms.Field(required=False)
     files = forms.Field(required=False)  # type: ignore[assignment]
     name = _text("Name", 255)
-    arguments = _text("Arguments", 32000, strip=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}))
+    arguments = _text(
+        "Arguments", arguments.LONGEST, strip=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"})
+    )
     entry = _text("Entry point", entries.LONGEST, widget=forms.TextInput({"spellcheck": "false"}))
     variables = _text(
         "Environment variables", variables.LONGEST, widget=forms.Textarea({"rows": 2, "spellcheck": "false"})

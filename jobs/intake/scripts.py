@@ -43,6 +43,11 @@ def tidy(name: str, data: bytes) -> bytes:
     return _CODING_LINE.sub(r"\1utf-8", text.rstrip("\x1a")).encode()
 
 
+def as_text(data: bytes) -> str:
+    """In whichever encoding an editor saved it."""
+    return _decode(data)[0]
+
+
 def is_shell(name: str, data: bytes) -> bool:
     return _names_a_shell(name, _decode(data)[0])
 

@@ -161,6 +161,11 @@ class Series(models.Model):
     axis = models.CharField(max_length=8, default=Axis.EPOCH)
     name = models.CharField(max_length=200)
     points = models.PositiveBigIntegerField(default=0, help_text="Points past this in the file were never committed.")
+    # These spare a comparison the file. The extremes leave out the last point, which a log often prints again.
+    lowest = models.FloatField(null=True)
+    highest = models.FloatField(null=True)
+    last_x = models.FloatField(null=True, help_text="Empty: it has not been summed up.")
+    last_y = models.FloatField(null=True)
 
     class Meta:
         ordering = ["id"]

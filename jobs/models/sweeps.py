@@ -1,5 +1,6 @@
 from django.conf import settings
 from django.db import models
+from django.urls import reverse
 from django.utils import timezone
 
 
@@ -16,3 +17,6 @@ class Sweep(models.Model):
 
     def __str__(self) -> str:
         return f"sweep {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("sweeps:detail", args=[self.pk])

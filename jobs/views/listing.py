@@ -8,18 +8,24 @@ from django.shortcuts import render
 from clusters.models import Cluster
 from jobs import hints, protection, queries
 from jobs.states import State
+from jobs.sweeps import finding
 
 
 @login_required
 def jobs(request: HttpRequest) -> HttpResponse:
     chosen = {name: request.GET.get(name, "") for name in ("state", "cluster", "q")}
     own = queries.visible_to(request.user)
-    page = Paginator(queries.matching(own, *chosen.values()), 50).get_page(request.GET.get("page"))
+    sweep = finding.asked_for(request.user, request.GET.get("sweep", ""))
+    page = Paginator(queries.matching(own.filter(sweep=sweep) if sweep else own, *chosen.values()), 50).get_page(
+        request.GET.get("page")
+    )
     hints.watch(*page)
     rows = [(job, None if job.is_finished else protection.of(job)) for job in page]
     versions = [(job.pk, job.revision, verdict and verdict.source) for job, verdict in rows]
     stamp = str(zlib.crc32(repr([page.paginator.count, *versions]).encode()))
     context = {"page": page, "rows": rows, "chosen": chosen, "filtered": any(chosen.values()), "stamp": stamp}
+    if sweep:
+        context |= {"sweep": sweep, "filtered": True}
     if "HX-Request" in request.headers:
         unchanged = request.GET.get("stamp") == stamp
         return HttpResponse(status=204) if unchanged else render(request, "jobs/table.html", context)

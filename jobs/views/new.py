@@ -23,6 +23,8 @@ from jobs.intake.draft import Draft
 from jobs.intake.form import JobForm
 from jobs.models import Job
 from jobs.states import IllegalMove
+from jobs.sweeps import making
+from jobs.sweeps.form import SweepForm
 
 
 def _user(request: HttpRequest) -> AbstractBaseUser:
@@ -102,8 +104,10 @@ def _verdict(attachments: Attachments) -> protection.Verdict | None:
 def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) -> HttpResponse:
     data = request.POST.copy()
     data["arguments"] = data.get("arguments", "").replace("\r\n", "\n")  # browsers send every line break so
-    entered = JobForm(_user(request), data, request.FILES, pool_needed=True)
+    entered = SweepForm(_user(request), data, request.FILES, pool_needed=True)
     if entered.is_valid():
+        if entered.plan and "resumed" not in extra:
+            return redirect(making.submit_or_try(entered.draft, entered.plan))
         return redirect(use(entered.draft))
     context = {**_context(entered), **extra, "refused": True}
     return render(request, "jobs/new.html", context, status=413 if entered.too_large else 422)
@@ -121,7 +125,7 @@ def _with_defaults(request: HttpRequest, data: QueryDict) -> JobForm:
             data.pop(name, None)
     if accounts and "pools" not in data:
         data["pools"] = accounts[str(data["cluster"])].cluster.pools.filter(enabled=True)[0].name
-    return JobForm(_user(request), data, script_needed=False, pool_needed=True)
+    return SweepForm(_user(request), data, script_needed=False, pool_needed=True)
 
 
 def _context(entered: JobForm) -> dict[str, Any]:

@@ -14,8 +14,9 @@ export class Charts {
     this.element = element;
     this.url = element.dataset.url;
     this.arrange = arrange;
+    this.height = Number(element.dataset.height ?? HEIGHT);
     this.resizes = new ResizeObserver((entries) => {
-      for (const { target } of entries) this.plots.get(target.dataset.key)?.setSize({ width: target.clientWidth, height: HEIGHT });
+      for (const { target } of entries) this.plots.get(target.dataset.key)?.setSize({ width: target.clientWidth, height: this.height });
     });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.plots.forEach((plot) => plot.redraw()));
   }
@@ -42,7 +43,7 @@ export class Charts {
     });
     this.element.replaceChildren(...figures);
     figures.forEach((figure, index) => {
-      this.plots.set(figure.dataset.key, new uPlot(options(charts[index], figure.clientWidth), [], figure));
+      this.plots.set(figure.dataset.key, new uPlot(options(charts[index], figure.clientWidth, this.height), [], figure));
       this.resizes.observe(figure);
     });
   }
@@ -53,16 +54,16 @@ function latest(plot, line) {
   return plot.data[line].findLast((value) => value !== undefined);
 }
 
-function options({ x, y = {}, lines }, width) {
+function options({ x, y = {}, lines }, width, height) {
   const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false } };
   const shown = (format) => (plot, value, line, index) => format(index == null && plot.data[line] ? latest(plot, line) : value);
   return {
     width,
-    height: HEIGHT,
+    height,
     scales: { x: { time: false, range: (_, least, most) => (least === most ? [least - 1, most + 1] : [least, most]), ...x.scale }, y: y.scale ?? {} },
     axes: [
       { ...axis, size: 24, ...x.axis },
-      { ...axis, size: 54, values: (_, ticks) => ticks.map(brief) },
+      { ...axis, size: 54, values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : brief(tick))) },
     ],
     hooks: { draw: [(plot) => plot.cursor.idx == null && plot.setLegend({ idx: null })] },
     series: [

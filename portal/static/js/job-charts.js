@@ -5,6 +5,13 @@ const steps = (powers) => powers.flatMap((power) => [1, 2, 5].map((digit) => dig
 const WHOLE = steps([0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
 const PARTS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5];
 
+// An x axis of epochs or steps.
+export function progress(label) {
+  const increments = (plot) => (plot.data[0].every(Number.isInteger) ? WHOLE : [...PARTS, ...WHOLE]);
+  const format = (value) => (value == null ? "–" : String(Number(value.toFixed(2))));
+  return { label, axis: { incrs: increments }, format };
+}
+
 // One chart for each metric, shared with its validation twin.
 export function metrics({ series, axes }) {
   const groups = new Map();
@@ -12,11 +19,9 @@ export function metrics({ series, axes }) {
     const key = `${axes[label]} ${label.replace(/^(val|valid|eval)_/, "")}`;
     groups.set(key, [...(groups.get(key) ?? []), { label, points }]);
   }
-  const increments = (plot) => (plot.data[0].every(Number.isInteger) ? WHOLE : [...PARTS, ...WHOLE]);
-  const format = (value) => (value == null ? "–" : String(Number(value.toFixed(2))));
   return [...groups.values()].map((lines) => ({
     description: `${lines.map((line) => line.label).join(" and ")} by ${axes[lines[0].label]}`,
-    x: { label: axes[lines[0].label], axis: { incrs: increments }, format },
+    x: progress(axes[lines[0].label]),
     lines,
   }));
 }

@@ -1,0 +1,1 @@
+"""Any jobs side by side: the arguments that differ, each metric's best value, and overlaid charts."""

@@ -1,0 +1,143 @@
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, QueryDict
+from ninja import Query, Router, Status
+
+from jobs.api import fields
+from jobs.api.refusal import Refusal
+from jobs.comparing import choosing
+from jobs.intake.uploads import TOO_LARGE
+from jobs.models import Sweep
+from jobs.sweeps import finding, making, managing
+from jobs.sweeps.form import NOTHING_TO_VARY, PlanForm, SweepForm
+from jobs.sweeps.plans import Plan
+
+Json = dict[str, Any]
+router = Router()
+
+
+def _user(request: HttpRequest) -> AbstractBaseUser:
+    return cast(AbstractBaseUser, request.user)
+
+
+def _shapes(request: HttpRequest, sweeps: Sequence[Sweep]) -> list[Json]:
+    jobs, ids = finding.counted(request.user, sweeps), defaultdict(list)
+    for sweep_id, job_id in jobs.order_by("pk").values_list("sweep", "pk"):
+        ids[sweep_id].append(job_id)
+    choosing.watch(jobs)
+    return [
+        {
+            **{name: getattr(standing.sweep, name) for name in ("id", "name", "at_once", "created")},
+            "owner": standing.sweep.owner.get_username(),
+            "count": standing.count,
+            "states": standing.states,
+            "finished": standing.is_finished,
+            "jobs": ids[standing.sweep.pk],
+        }
+        for standing in finding.standings(request.user, sweeps)
+    ]
+
+
+def _to_change(request: HttpRequest, sweep_id: int) -> Sweep:
+    sweep = finding.get(request.user, sweep_id)
+    if not finding.may_change(request.user, sweep):
+        raise Refusal(403, "Only its owner and staff can change a sweep.")
+    return sweep
+
+
+def _changed(request: HttpRequest, sweep: Sweep, count: int) -> Status[Json]:
+    return Status(202, {**_shapes(request, [sweep])[0], "changed": count})
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise Refusal.of_fields(error.message_dict) from None
+
+
+def _fields(request: HttpRequest) -> QueryDict:
+    return fields.read(request, SweepForm.base_fields, files=("script", "files", "list_file"))
+
+
+def _plan(form: PlanForm | SweepForm) -> Plan:
+    if not form.is_valid():
+        errors = {field: list(map(str, texts)) for field, texts in form.errors.items()}
+        raise Refusal.of_fields(errors, 413 if any(form.has_error(field, TOO_LARGE) for field in errors) else 422)
+    if form.plan is None:
+        raise Refusal.of_fields({"grid": [NOTHING_TO_VARY]})
+    return form.plan
+
+
+@router.get("/sweeps")
+def list_sweeps(
+    request: HttpRequest,
+    limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
+    offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
+) -> Json:
+    sweeps = finding.visible_to(request.user)
+    return {"items": _shapes(request, list(sweeps[offset : offset + limit])), "count": sweeps.count()}
+
+
+@router.post("/sweeps", response={201: dict})
+def create_sweep(request: HttpRequest) -> Status[Json]:
+    form = SweepForm(_user(request), _fields(request), request.FILES)
+    plan = _plan(form)
+    if form.draft.trial:
+        raise Refusal.of_fields({"trial": ["A sweep cannot be a trial run. Try one of its jobs with POST /jobs."]})
+    sweep = making.submit(form.draft, plan)
+    return Status(201, {**_shapes(request, [sweep])[0], "warnings": [*form.draft.warnings, *plan.notes]})
+
+
+@router.post("/sweeps/preview")
+def preview_sweep(request: HttpRequest) -> Json:
+    plan = _plan(PlanForm(_user(request), _fields(request), request.FILES))
+    return {"count": plan.count, "at_once": plan.at_once, "arguments": plan.arguments(), "warnings": plan.notes}
+
+
+@router.get("/sweeps/{int:sweep_id}")
+def show_sweep(request: HttpRequest, sweep_id: int) -> Json:
+    return _shapes(request, [finding.get(request.user, sweep_id)])[0]
+
+
+@router.delete("/sweeps/{int:sweep_id}", response={204: None})
+def delete_sweep(request: HttpRequest, sweep_id: int) -> Status[None]:
+    managing.delete(_to_change(request, sweep_id))
+    return Status(204, None)
+
+
+@router.post("/sweeps/{int:sweep_id}/cancel", response={202: dict})
+def cancel_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
+    sweep = _to_change(request, sweep_id)
+    return _changed(request, sweep, managing.cancel(sweep, _user(request)))
+
+
+@router.post("/sweeps/{int:sweep_id}/pause", response={202: dict})
+def pause_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
+    sweep = _to_change(request, sweep_id)
+    return _changed(request, sweep, managing.pause(sweep, _user(request)))
+
+
+@router.post("/sweeps/{int:sweep_id}/resume", response={202: dict})
+def resume_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
+    sweep = _to_change(request, sweep_id)
+    given = fields.read(request, ["failed", *managing.AMOUNTS])
+    failed = (given.get("failed") or "false").lower()
+    if failed not in ("true", "false", "1", "0"):
+        raise Refusal.of_fields({"failed": ["Send true or false."]})
+    with _refusing():
+        return _changed(request, sweep, managing.resume(sweep, _user(request), failed in ("true", "1"), given.dict()))
+
+
+@router.post("/sweeps/{int:sweep_id}/cap")
+def cap_sweep(request: HttpRequest, sweep_id: int) -> Json:
+    sweep = _to_change(request, sweep_id)
+    with _refusing():
+        managing.set_cap(sweep, fields.read(request, ["at_once"]).get("at_once", ""))
+    return _shapes(request, [sweep])[0]

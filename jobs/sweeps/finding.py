@@ -1,0 +1,89 @@
+"""The sweeps that a user may see or change, and how their jobs stand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import Count, Q, QuerySet
+from django.http import Http404
+
+from jobs import queries
+from jobs.models import Job, Sweep
+from jobs.states import FINISHED, State
+
+Anyone = AbstractBaseUser | AnonymousUser
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`states` counts the jobs, in the order in which a job passes through them."""
+
+    sweep: Sweep
+    states: dict[str, int]
+
+    @property
+    def count(self) -> int:
+        return sum(self.states.values())
+
+    @property
+    def done(self) -> int:
+        return self._among(*FINISHED)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.done == self.count
+
+    @property
+    def can_pause(self) -> bool:
+        return self.count > self._among(*FINISHED, State.PAUSED, State.SYNCING)
+
+    @property
+    def stopped(self) -> int:
+        """Those that "resume the failed" takes."""
+        return self._among(State.FAILED, State.HELD)
+
+    def _among(self, *states: str) -> int:
+        return sum(self.states.get(state, 0) for state in states)
+
+
+def visible_to(user: Anyone) -> QuerySet[Sweep]:
+    shared = queries.visible_to(user).exclude(owner=user.pk).filter(sweep__isnull=False)
+    return Sweep.objects.filter(Q(owner=user.pk) | Q(pk__in=shared.values("sweep"))).select_related("owner")
+
+
+def get(user: Anyone, sweep_id: int) -> Sweep:
+    """Staff reach any by its number, so that they can stop it."""
+    sweeps = Sweep.objects.select_related("owner") if _is_staff(user) else visible_to(user)
+    if sweep := sweeps.filter(pk=sweep_id).first():
+        return sweep
+    raise Http404(f"You have no sweep {sweep_id}.")
+
+
+def asked_for(user: Anyone, number: str) -> Sweep | None:
+    """By a query's parameter, which may be empty."""
+    if number and not (number.isdecimal() and len(number) < 19):
+        raise Http404("A sweep is named by its number.")
+    return get(user, int(number)) if number else None
+
+
+def may_change(user: Anyone, sweep: Sweep) -> bool:
+    return sweep.owner_id == user.pk or _is_staff(user)
+
+
+def counted(user: Anyone, sweeps: Sequence[Sweep]) -> QuerySet[Job]:
+    """The jobs whose numbers and states the user is told."""
+    return (Job.objects.all() if _is_staff(user) else queries.visible_to(user)).filter(sweep__in=sweeps)
+
+
+def standings(user: Anyone, sweeps: Sequence[Sweep]) -> list[Standing]:
+    rows = counted(user, sweeps).order_by().values_list("sweep", "state").annotate(Count("pk", distinct=True))
+    counts = {(sweep_id, state): count for sweep_id, state, count in rows}
+    return [
+        Standing(sweep, {state: counts[sweep.pk, state] for state in State.values if (sweep.pk, state) in counts})
+        for sweep in sweeps
+    ]
+
+
+def _is_staff(user: Anyone) -> bool:
+    return bool(getattr(user, "is_staff", False))
