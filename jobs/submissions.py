@@ -38,13 +38,14 @@ def add(job: Job, request: Request, automatic: bool = False) -> Submission:
     return row
 
 
-def add_first(jobs: Sequence[Job], request: Request) -> None:
+def add_first(jobs: Sequence[Job], request: Request, admitted: bool = True) -> None:
     """For new jobs that have the same account and files."""
     has_cargo, rows = _has_cargo(jobs[0]), []
     for job in jobs:
         token = secrets.token_hex(16)
         folder = folder_for(job.account, str(job.pk), token)
         rows.append(_row(job, dataclasses.replace(request, token=token, folder=folder), has_cargo))
+        rows[-1].admitted = admitted
     Submission.objects.bulk_create(rows)
     hints.wake(jobs[0].account_id)
 

@@ -1,10 +1,12 @@
 """The only way in which a job changes."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from jobs import findings
@@ -42,6 +44,16 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
         job.outcome, job.finished, job.exit_code = "", None, None
     if at_rest:
         job.pause_requested = False
+
+
+def move_all(jobs: QuerySet[Job], path: Sequence[State], text: str, reason: str = "", **fields: object) -> list[int]:
+    """In a transaction, take those that are in the path's first state to its last. Only for jobs that were never sent."""
+    if any(after not in MOVES[before] for before, after in itertools.pairwise(path)):
+        raise IllegalMove(f"A job that is {path[0]} cannot become {path[-1]}.")
+    ids = list(jobs.filter(state=path[0]).select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True))
+    Job.objects.filter(pk__in=ids).update(state=path[-1], reason=reason, revision=F("revision") + 1, **fields)
+    Event.objects.bulk_create(Event(job_id=pk, kind=Event.Kind.STATE, state=path[-1], text=text) for pk in ids)
+    return ids
 
 
 def record(job: Job, kind: Event.Kind, text: str, time: datetime | None = None) -> None:

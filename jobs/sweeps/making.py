@@ -4,13 +4,15 @@ import dataclasses
 import shlex
 from secrets import randbelow
 
-from django.db import connection, transaction
+from django.db import connection, models, transaction
 
+from gpuportal.schedulers.values import Request
 from jobs import admission, submissions
 from jobs.intake.draft import Draft
 from jobs.models import Event, Input, Job, OriginFile, Sweep
 from jobs.sweeps.plans import Plan
 from jobs.sweeps.spelling import Words
+from jobs.transitions import record
 
 
 def submit_or_try(draft: Draft, plan: Plan) -> Sweep | Job:
@@ -19,7 +21,7 @@ def submit_or_try(draft: Draft, plan: Plan) -> Sweep | Job:
 
 
 def submit(draft: Draft, plan: Plan) -> Sweep:
-    mould = draft.mould()
+    mould, request = draft.mould(), draft.request()
     name = mould.fields["name"]
     shared = {**mould.fields, "warnings": [*draft.warnings, *plan.notes]}
     jobs = [
@@ -31,31 +33,45 @@ def submit(draft: Draft, plan: Plan) -> Sweep:
         sweep = Sweep.objects.create(owner_id=draft.owner_id, name=name, at_once=plan.at_once)
         for job in jobs:
             job.sweep = sweep
-        Job.objects.bulk_create(jobs)
-        mould.attach(jobs[0])
-        _share_inputs(jobs[0])
+        first, *others = jobs
+        first.save()
+        mould.attach(first)
         OriginFile.objects.bulk_create(
-            OriginFile(job=job, name=file, blob=blob) for job in jobs for file, blob in mould.origin_files.items()
+            OriginFile(job=first, name=file, blob=blob) for file, blob in mould.origin_files.items()
         )
-        submissions.add_first(jobs, draft.request())
-        text = f"Created for {draft.account.cluster}{source}, in {sweep}."
-        Event.objects.bulk_create(Event(job=job, kind=Event.Kind.REQUEST, text=text) for job in jobs)
-        admission.hold_back(jobs)
+        submissions.add_first([first], request)
+        record(first, Event.Kind.REQUEST, f"Created for {draft.account.cluster}{source}, in {sweep}.")
+        admission.hold_back([first])
+        if others:
+            _make_like(first, others, request)
     return sweep
+
+
+def _make_like(first: Job, others: list[Job], request: Request) -> None:
+    """They begin as the first now stands. Holding each back in turn would keep the database locked for seconds."""
+    for job in others:
+        job.state, job.reason = first.state, first.reason
+    Job.objects.bulk_create(others)
+    for model in (Input, OriginFile, Event):
+        _copy_rows(model, first)
+    submissions.add_first(others, request, first.submissions.get().admitted)
+
+
+def _copy_rows(model: type[models.Model], first: Job) -> None:
+    """To the sweep's other jobs. The database does it, since a project can have thousands of files."""
+    quote = connection.ops.quote_name
+    columns = [quote(str(field.column)) for field in model._meta.fields if field.name not in ("id", "job")]
+    table = model._meta.db_table
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {table} (job_id, {', '.join(columns)}) "
+            f"SELECT job.id, {', '.join(f'copied.{column}' for column in columns)} "
+            f"FROM {Job._meta.db_table} job CROSS JOIN {table} copied "
+            "WHERE job.sweep_id = %s AND job.id <> %s AND copied.job_id = %s ORDER BY job.id, copied.id",
+            [first.sweep_id, first.pk, first.pk],
+        )
 
 
 def _name(of_sweep: str, variation: Words) -> str:
     name = f"{of_sweep[:100]} {shlex.join(variation)}".strip()
     return name if len(name) <= 160 else f"{name[:159]}…"
-
-
-def _share_inputs(first: Job) -> None:
-    """Copy its rows to the sweep's other jobs. The database does it, since a project can have thousands."""
-    inputs, jobs = Input._meta.db_table, Job._meta.db_table
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"INSERT INTO {inputs} (job_id, name, blob_id, unpacked) "
-            f"SELECT job.id, file.name, file.blob_id, file.unpacked FROM {jobs} job CROSS JOIN {inputs} file "
-            "WHERE job.sweep_id = %s AND job.id <> %s AND file.job_id = %s ORDER BY job.id, file.id",
-            [first.sweep_id, first.pk, first.pk],
-        )

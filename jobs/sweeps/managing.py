@@ -1,4 +1,4 @@
-"""What is done to a sweep as one. Each job has a transaction of its own, so workers and other users are not held up.
+"""What is done to a sweep as one. Each job that was sent has a transaction of its own, so others are not held up.
 
 If one is cut short, asking again takes the jobs that are left. Each returns how many jobs it changed.
 """
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from jobs import actions, admission, checkpoints, submissions
 from jobs.doctoring import examining
@@ -20,8 +20,9 @@ from jobs.intake.draft import Draft
 from jobs.intake.form import DEFAULTS, JobForm
 from jobs.models import Event, Job, Sweep
 from jobs.states import FINISHED, IllegalMove, State
+from jobs.sweeps import unsent
 from jobs.sweeps.form import CapForm
-from jobs.transitions import locked, move, record
+from jobs.transitions import locked, move
 
 AMOUNTS = ("memory_mb", "disk_mb", "minutes")  # what a resume may change
 # Jobs that agree in these pass or fail the job form together, and make the same request.
@@ -35,14 +36,18 @@ def cancel(sweep: Sweep, by: AbstractBaseUser) -> int:
     jobs = sweep.jobs.exclude(state__in=FINISHED)
     if not jobs.exists():
         raise IllegalMove("All of this sweep's jobs have ended, so there is nothing to cancel.")
-    return _each(_waiting_first(jobs.filter(cancel_requested=False)), _signed(actions.cancel, "cancelled", sweep, by))
+    changed = unsent.cancel(sweep)
+    changed += _each(_waiting_first(jobs.filter(cancel_requested=False)), actions.cancel)
+    return _signed(changed, "cancelled", sweep, by)
 
 
 def pause(sweep: Sweep, by: AbstractBaseUser) -> int:
     jobs = sweep.jobs.exclude(state__in=[*FINISHED, State.PAUSED])
     if not jobs.exists():
         raise IllegalMove("None of this sweep's jobs is under way, so there is nothing to pause.")
-    return _each(_waiting_first(jobs.filter(pause_requested=False)), _signed(actions.pause, "paused", sweep, by))
+    changed = unsent.pause(sweep)
+    changed += _each(_waiting_first(jobs.filter(pause_requested=False)), actions.pause)
+    return _signed(changed, "paused", sweep, by)
 
 
 def resume(sweep: Sweep, by: AbstractBaseUser, failed: bool = False, amounts: Mapping[str, str] | None = None) -> int:
@@ -61,7 +66,9 @@ def resume(sweep: Sweep, by: AbstractBaseUser, failed: bool = False, amounts: Ma
                 raise IllegalMove("It has changed meanwhile.")
             _resume(job, drafts[_settings(job)])
 
-    return _each(jobs, _signed(resume_one, "resumed", sweep, by))
+    changed = [] if failed or changes else unsent.resume(sweep)
+    changed += _each(sorted({*jobs} - {*changed}), resume_one)
+    return _signed(changed, "resumed", sweep, by)
 
 
 def set_cap(sweep: Sweep, at_once: str) -> None:
@@ -77,6 +84,7 @@ def delete(sweep: Sweep) -> None:
     """With its jobs and their files, here and on the cluster."""
     if unfinished := sweep.jobs.exclude(state__in=FINISHED).count():
         raise IllegalMove(f"This sweep still has {jobs_in_words(unfinished, 'unfinished')}. Cancel it first.")
+    unsent.delete(sweep)
     _each(list(sweep.jobs.values_list("pk", flat=True)), actions.delete)
     if sweep.jobs.exists():
         raise IllegalMove("A job of this sweep has just been resumed, so that job and the sweep stay.")
@@ -92,24 +100,25 @@ def _waiting_first(jobs: QuerySet[Job]) -> list[int]:
     return [pk for pk, _ in sorted(jobs.values_list("pk", "state"), key=lambda row: (row[1] != State.WAITING, row[0]))]
 
 
-def _each(job_ids: Iterable[int], action: Callable[[int], None]) -> int:
-    done = 0
+def _each(job_ids: Iterable[int], action: Callable[[int], None]) -> list[int]:
+    done = []
     for job_id in job_ids:
         with contextlib.suppress(IllegalMove, Job.DoesNotExist):  # it has moved on meanwhile
             action(job_id)
-            done += 1
+            done.append(job_id)
     return done
 
 
-def _signed(action: Callable[[int], None], done: str, sweep: Sweep, by: AbstractBaseUser) -> Callable[[int], None]:
-    """The timeline tells the owner when it was someone else."""
-
-    def signed(job_id: int) -> None:
+def _signed(job_ids: list[int], done: str, sweep: Sweep, by: AbstractBaseUser) -> int:
+    """The timelines tell the owner when it was someone else."""
+    if by.pk != sweep.owner_id:
+        text = f"{by.get_username()}, of the portal's staff, {done} its sweep."
         with transaction.atomic():
-            action(job_id)
-            record(Job(pk=job_id), Event.Kind.REQUEST, f"{by.get_username()}, of the portal's staff, {done} its sweep.")
-
-    return action if by.pk == sweep.owner_id else signed
+            jobs = Job.objects.filter(pk__in=job_ids)
+            jobs.update(revision=F("revision") + 1)
+            still_there = jobs.values_list("pk", flat=True)
+            Event.objects.bulk_create(Event(job_id=pk, kind=Event.Kind.REQUEST, text=text) for pk in still_there)
+    return len(job_ids)
 
 
 def _why_not_resumed(sweep: Sweep, failed: bool) -> str:

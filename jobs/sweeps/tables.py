@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from django.core.exceptions import ValidationError
@@ -15,6 +17,8 @@ Row = tuple[int, list[str]]  # with its line's number
 _SEPARATORS = "\t;,|"
 _MOST_TITLES = 5
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
+_SUMMARY = re.compile(r"(?i)(grand )?totals?:?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([, '\u2019]\d{3})+([.,]\d+)?")
 _MANGLED = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|#+)|=.+|[-+]?[\d.,]+ ?%")
 
@@ -36,7 +40,23 @@ class Table:
             raise ValidationError(f"The list has two columns for {brief(twin)}. Remove one.")
         if not self.rows:
             raise ValidationError("The list has a header and no rows. Add a row for each job.")
-        return [self._of_row(names, number, cells) for number, cells in self.rows]
+        number, last = self.rows[-1]
+        if _SUMMARY.fullmatch(last[0]) and all(_NUMBER.fullmatch(cells[0]) for _, cells in self.rows[:-1] if cells[0]):
+            raise ValidationError(f"Line {number} of the list begins with “{last[0]}”, and seems no job. Remove it.")
+        rows = [self._of_row(names, number, cells) for number, cells in self.rows]
+        self.notes += list(self._strays())[:3]
+        return rows
+
+    def _strays(self) -> Iterator[str]:
+        """Such as a row of units. It may as well be meant, as "auto" among batch sizes is."""
+        columns: dict[int, list[tuple[int, str]]] = defaultdict(list)
+        for number, cells in self.rows:
+            for index, cell in enumerate(cells):
+                columns[index] += [(number, cell)] if cell else []
+        for column in columns.values():
+            words = [(number, cell) for number, cell in column if not _NUMBER.fullmatch(cell)]
+            if len(words) == 1 and len(column) > 2:
+                yield f"Line {words[0][0]} of the list has “{brief(words[0][1])}” in a column of numbers."
 
     def _of_row(self, names: list[str], number: int, cells: list[str]) -> Words:
         found: list[str] = []
