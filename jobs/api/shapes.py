@@ -37,6 +37,7 @@ def job(row: Job) -> dict[str, Any]:
         "cluster": row.cluster.name,
         "owner": row.owner.get_username(),
         "group": row.group and row.group.name,
+        "sweep": row.sweep_id,
         "starts": row.start_count,
         "scheduler_id": last.scheduler_id or None,
         "node": last.node or None,

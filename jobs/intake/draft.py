@@ -1,6 +1,7 @@
 """A checked request, and the job that is made or resumed from it."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -93,6 +94,16 @@ class _Stored:
 
 
 @dataclass(frozen=True)
+class Mould:
+    """What any number of jobs are made from, with their files in the store. `attach` gives a job its inputs."""
+
+    fields: dict[str, Any]
+    origin_files: dict[str, Blob]
+    attach: Callable[[Job], None]
+    check_room: Callable[[], None]
+
+
+@dataclass(frozen=True)
 class Draft:
     """Only a draft made for a preview may have no code."""
 
@@ -117,7 +128,7 @@ class Draft:
     group: Group | None = None
 
     def preview(self) -> str:
-        return SCHEDULERS[self.account.cluster.scheduler].submit_file(self._request())
+        return SCHEDULERS[self.account.cluster.scheduler].submit_file(self.request())
 
     def forecast(self) -> Protection | None:
         return self.code.forecast() if self.code else None
@@ -173,6 +184,14 @@ class Draft:
             admission.enter(job)
         return job
 
+    def mould(self) -> Mould:
+        stored, origin = self._store(), self.origin
+        fields = {"owner_id": self.owner_id, **self._fields(stored)}
+        if origin:
+            fields |= {"start_from": origin.reference, "origin_label": origin.label}
+        check_room = functools.partial(self._check_room, stored, fields["project"])
+        return Mould(fields, origin.store() if origin else {}, stored.attach, check_room)
+
     def _check_room(self, stored: _Stored, project: Blob | None) -> None:
         refusing.check_files(self.owner_id, [*stored.blobs.values(), *([project] if project else [])])
 
@@ -204,9 +223,9 @@ class Draft:
 
     def _send(self, job: Job, stored: _Stored) -> None:
         stored.attach(job)
-        submissions.add(job, self._request())
+        submissions.add(job, self.request())
 
-    def _request(self) -> Request:
+    def request(self) -> Request:
         """With a stand-in for the token and the folder."""
         commit = [checkouts.ARCHIVE] if self.code and self.code.repository else []
         request = Request(

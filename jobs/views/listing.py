@@ -9,6 +9,7 @@ from clusters.models import Cluster
 from jobs import hints, protection, queries
 from jobs.groups.privacy import Veil
 from jobs.states import State
+from jobs.sweeps import finding
 
 
 @login_required
@@ -17,6 +18,8 @@ def jobs(request: HttpRequest) -> HttpResponse:
     whose = {name: request.GET.get(name, "") for name in ("owner", "group")}
     visible = queries.visible_to(request.user)
     jobs = queries.whose(queries.matching(visible, *chosen.values()), **whose)
+    if sweep := finding.asked_for(request.user, request.GET.get("sweep", "")):
+        jobs = jobs.filter(sweep=sweep)
     chosen |= whose
     page = Paginator(jobs, 50).get_page(request.GET.get("page"))
     hints.watch(*page)
@@ -24,6 +27,8 @@ def jobs(request: HttpRequest) -> HttpResponse:
     versions = [(job.pk, job.revision, verdict and verdict.source) for job, verdict in rows]
     stamp = str(zlib.crc32(repr([page.paginator.count, *versions]).encode()))
     context = {"page": page, "rows": rows, "chosen": chosen, "filtered": any(chosen.values()), "stamp": stamp}
+    if sweep:
+        context |= {"sweep": sweep, "filtered": True}
     if "HX-Request" in request.headers:
         unchanged = request.GET.get("stamp") == stamp
         return HttpResponse(status=204) if unchanged else render(request, "jobs/table.html", context)
