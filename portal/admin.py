@@ -29,9 +29,9 @@ class UserAdmin(BaseUserAdmin):  # type: ignore[type-arg]
 
 @admin.register(ApiToken)
 class ApiTokenAdmin(admin.ModelAdmin[ApiToken]):
-    """Tokens are revoked here, and made by `gpuportal token`."""
+    """Tokens are revoked here, and made by their users or by `gpuportal token`."""
 
-    list_display = ["user", "created"]
+    list_display = ["user", "name", "created", "last_used", "expires"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

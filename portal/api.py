@@ -13,7 +13,7 @@ from ninja.security import HttpBearer
 
 from clusters import access, offers
 from jobs import usage
-from jobs.api import routes
+from jobs.api import paging, routes
 from jobs.api.refusal import Refusal
 from jobs.datasets import api as datasets
 from jobs.environments import api as environments
@@ -23,13 +23,18 @@ from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
 from portal.middleware import View
 from portal.models import ApiToken, User
+from portal.tokens import api as tokens
 
 
 class TokenAuth(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        if user := ApiToken.owner(token.strip()):
-            request.user = user
-        return user
+    def authenticate(self, request: HttpRequest, token: str) -> ApiToken | None:
+        if (found := ApiToken.find(token.strip())) is None:
+            return None
+        if found.has_expired:
+            raise Refusal(401, f"This token expired on {found.expires:%Y-%m-%d}. Make another on the Tokens page.")
+        found.note_use()
+        request.user = found.user
+        return found
 
 
 api = NinjaAPI(title="gpuportal", version="1", auth=TokenAuth(), docs_url=None, openapi_url=None)
@@ -37,9 +42,11 @@ api.add_router("", routes.router)
 api.add_router("", environments.router)
 api.add_router("", datasets.router)
 api.add_router("", secrets.router)
+api.add_router("", tokens.router)
 
 
 @api.get("/clusters")
+@paging.paged
 def clusters(request: HttpRequest) -> list[dict[str, Any]]:
     assert isinstance(request.user, User)
     return [
@@ -96,7 +103,7 @@ def _as_refusal(error: Exception) -> Refusal:
         case Refusal():
             return error
         case AuthenticationError():
-            return Refusal(401, "Send “Authorization: Bearer TOKEN”, with a token from “gpuportal token NAME”.")
+            return Refusal(401, "Send “Authorization: Bearer TOKEN”, with a valid token from the Tokens page.")
         case Http404():
             return Refusal(404, str(error))
         case Job.DoesNotExist():

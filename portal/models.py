@@ -1,12 +1,14 @@
 """Users, and the secrets that stand for them."""
 
+import contextlib
 import hashlib
 import secrets
 from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import AbstractUser
-from django.db import models
+from django.db import OperationalError, models
+from django.db.models import Q
 from django.utils import timezone
 
 
@@ -34,19 +36,43 @@ class Secret(models.Model):
         return f"{self._meta.verbose_name} of {self.user}"
 
     @classmethod
-    def issue(cls, user: User) -> str:
+    def issue(cls, user: User, **fields: object) -> str:
         secret = secrets.token_hex(24)
-        cls(user=user, digest=_digest(secret)).save()
+        cls(user=user, digest=_digest(secret), **fields).save()
         return secret
 
 
 class ApiToken(Secret):
+    USE_NOTED_EVERY = timedelta(hours=1)
+
+    name = models.CharField(max_length=100, blank=True, help_text="Empty for one that “gpuportal token” made.")
+    expires = models.DateTimeField(null=True, blank=True)
+    last_used = models.DateTimeField(null=True, editable=False)
+
     class Meta:
         verbose_name = "API token"
+        constraints = [models.UniqueConstraint(fields=["user", "name"], condition=~Q(name=""), name="token_name")]
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= timezone.now()
+
+    @classmethod
+    def find(cls, secret: str) -> "ApiToken | None":
+        """It may have expired."""
+        return cls.objects.filter(digest=_digest(secret), user__is_active=True).select_related("user").first()
 
     @classmethod
     def owner(cls, secret: str) -> User | None:
-        return User.objects.filter(apitoken__digest=_digest(secret), is_active=True).first()
+        token = cls.find(secret)
+        return token.user if token and not token.has_expired else None
+
+    def note_use(self) -> None:
+        now = timezone.now()
+        if self.last_used is None or now - self.last_used >= self.USE_NOTED_EVERY:
+            self.last_used = now
+            with contextlib.suppress(OperationalError):  # a full disk must not keep anyone from reading
+                ApiToken.objects.filter(pk=self.pk).update(last_used=now)
 
 
 class SignInLink(Secret):

@@ -97,6 +97,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django_htmx",
+    "ninja",  # for its copy of Swagger UI
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

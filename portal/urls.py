@@ -4,7 +4,7 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from portal import api
-from portal.views import health, presets, signin, usage
+from portal.views import health, presets, reference, signin, usage
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="jobs:list")),
@@ -13,6 +13,7 @@ urlpatterns = [
     path("", include("jobs.datasets.urls")),
     path("", include("jobs.secrets.urls")),
     path("", include("clusters.urls")),
+    path("", include("portal.tokens.urls")),
     path("usage", usage.pools, name="usage"),
     path("clusters/add", presets.add, name="add-cluster"),
     path("healthz", health.healthz),
@@ -21,6 +22,8 @@ urlpatterns = [
     path("sign-out", LogoutView.as_view(), name="sign-out"),
     path("password", signin.password, name="password"),
     path("admin/", admin.site.urls),
+    path("api/v1/docs", reference.page, name="api-docs"),
+    path("api/v1/openapi.json", reference.document, name="openapi"),
     path("api/v1/", api.api.urls),
     re_path("^api/", api.no_such_route),
 ]

@@ -6,6 +6,18 @@ import sys
 from collections.abc import Sequence
 
 EXPLAIN = "say how far a job got and what went wrong, from its log"
+CLIENT_COMMANDS = {
+    "login": "save a portal's address and your token for it",
+    "logout": "forget a saved token",
+    "submit": "submit a job or a sweep",
+    "status": "list your jobs, or show a job or a sweep",
+    "logs": "print or follow a job's log",
+    "download": "fetch a job's model, or another artifact",
+    "cancel": "end jobs or a sweep for good",
+    "pause": "have jobs or a sweep save and leave the cluster",
+    "resume": "go on with paused, held or failed jobs, or a sweep",
+    "usage": "show the pools' GPUs and GPU-hours, to staff",
+}
 _SERVER_COMMANDS = {
     "start": "run the portal, its workers and the practice clusters",
     "link": "print a one-time sign-in link for a user",
@@ -25,15 +37,18 @@ class _Version(argparse.Action):
 
 def main(argv: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="gpuportal", description="Train on HTCondor or Slurm, from a browser.")
+    parser = argparse.ArgumentParser(prog="gpuportal", description="Train on HTCondor or Slurm, through a portal.")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in _SERVER_COMMANDS.items():
+    for name, summary in {**CLIENT_COMMANDS, "explain": EXPLAIN, **_SERVER_COMMANDS}.items():
         commands.add_parser(name, help=summary)
-    commands.add_parser("explain", help=EXPLAIN)
     # Each command parses its own options.
     command = parser.parse_args(words[:1]).command
-    if command == "explain":
+    if command in CLIENT_COMMANDS:
+        from gpuportal.cli import client
+
+        sys.exit(client.main(command, words[1:]))
+    elif command == "explain":
         from gpuportal.cli import explain
 
         explain.main(words[1:])

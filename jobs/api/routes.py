@@ -2,11 +2,11 @@ from typing import Any, cast
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponseBase, QueryDict
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from ninja import Query, Router, Status
 
 from jobs import actions, checkpoints, downloads, hints, listings, queries, series
-from jobs.api import fields, shapes
+from jobs.api import fields, idempotency, paging, shapes
 from jobs.api.refusal import Refusal
 from jobs.doctoring import showing
 from jobs.intake import importing, prefill, remedying
@@ -41,23 +41,26 @@ def _draft(request: HttpRequest, data: QueryDict, script_needed: bool = True) ->
 @router.get("/jobs")
 def list_jobs(
     request: HttpRequest,
+    response: HttpResponse,
     state: str = "",
     cluster: str = "",
     q: str = "",
     limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
     offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
+    before: int | None = Query(None, ge=1, lt=2**63),  # type: ignore[type-arg]
 ) -> Json:
     if state not in ("", queries.ACTIVE, *State.values):
         raise Refusal.of_fields({"state": [f"Choose {queries.ACTIVE} or one of {', '.join(State.values)}."]})
     jobs = queries.matching(queries.visible_to(request.user), state, cluster, q)
-    page = list(jobs.prefetch_related("submissions")[offset : offset + limit])
+    page, count = paging.newest_first(request, response, jobs.prefetch_related("submissions"), limit, offset, before)
     hints.watch(*page)
-    return {"items": [shapes.job(job) for job in page], "count": jobs.count()}
+    return {"items": [shapes.job(job) for job in page], "count": count}
 
 
 @router.post("/jobs", response={201: dict})
-def create(request: HttpRequest) -> Status[Json]:
-    return Status(201, shapes.job(_draft(request, _job_fields(request)).submit()))
+def create(request: HttpRequest, response: HttpResponse) -> Status[Json]:
+    job = idempotency.once(request, response, Job, lambda claim: _draft(request, _job_fields(request)).submit(claim))
+    return Status(201, shapes.job(job))
 
 
 @router.post("/jobs/preview")
@@ -116,21 +119,25 @@ def slowdown(request: HttpRequest, job_id: int) -> HttpResponseBase:
 
 
 @router.get("/jobs/{int:job_id}/events")
-def events(request: HttpRequest, job_id: int) -> list[Json]:
-    return [shapes.event(event) for event in _job(request, job_id).events.all()]
+@paging.paged
+def events(request: HttpRequest, job_id: int) -> paging.Rows:
+    return paging.Rows(_job(request, job_id).events.all(), shapes.event)
 
 
 @router.get("/jobs/{int:job_id}/starts")
+@paging.paged
 def starts(request: HttpRequest, job_id: int) -> list[Json]:
     return [shapes.start(start) for start in _job(request, job_id).starts.select_related("cluster")]
 
 
 @router.get("/jobs/{int:job_id}/submissions")
+@paging.paged
 def submissions(request: HttpRequest, job_id: int) -> list[Json]:
     return [shapes.submission(row) for row in _job(request, job_id).submissions.select_related("account__cluster")]
 
 
 @router.get("/jobs/{int:job_id}/checkpoints")
+@paging.paged
 def list_checkpoints(request: HttpRequest, job_id: int) -> list[Json]:
     return [shapes.checkpoint(row) for row in checkpoints.of(_job(request, job_id))]
 
@@ -170,6 +177,7 @@ def remove_folders(request: HttpRequest, job_id: int) -> Status[None]:
 
 
 @router.get("/jobs/{int:job_id}/artifacts")
+@paging.paged
 def artifacts(request: HttpRequest, job_id: int) -> list[Json]:
     return [shapes.artifact(row) for row in _job(request, job_id).artifacts.filter(stage=Artifact.Stage.READY)]
 
@@ -232,10 +240,10 @@ def interrupt(request: HttpRequest, job_id: int) -> Status[Json]:
 
 
 @router.post("/jobs/{int:job_id}/rerun", response={201: dict})
-def rerun(request: HttpRequest, job_id: int) -> Status[Json]:
+def rerun(request: HttpRequest, response: HttpResponse, job_id: int) -> Status[Json]:
     job = _job(request, job_id)
     data = prefill.like(job, changes=_job_fields(request))
-    made = _draft(request, data).submit()
-    if job.is_trial and not made.is_trial:
+    made = idempotency.once(request, response, Job, lambda claim: _draft(request, data).submit(claim))
+    if job.is_trial and not made.is_trial and job.trial.get("real_job") != made.pk:
         actions.note_real_job(job.pk, made)
     return Status(201, shapes.job(made))

@@ -4,7 +4,7 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.http import HttpRequest
 from ninja import Router, Status
 
-from jobs.api import fields
+from jobs.api import fields, paging
 from jobs.datasets import adding, keeping, receiving
 from jobs.models.datasets import Dataset
 
@@ -30,6 +30,7 @@ def _user(request: HttpRequest) -> AbstractBaseUser:
 
 
 @router.get("/datasets")
+@paging.paged
 def list_datasets(request: HttpRequest) -> Json:
     items = [shape(dataset) for dataset in keeping.of(_user(request))]
     return {"items": items, "count": len(items)}

@@ -6,7 +6,7 @@ from ninja import Router, Status
 
 from clusters.models import OwnEnvironment
 from jobs import hints
-from jobs.api import fields
+from jobs.api import fields, paging
 from jobs.api.refusal import Refusal
 from jobs.environments import actions, choosing
 from jobs.environments.form import EnvironmentForm
@@ -37,6 +37,7 @@ def _shape(environment: OwnEnvironment) -> Json:
 
 
 @router.get("/environments")
+@paging.paged
 def list_environments(request: HttpRequest) -> list[Json]:
     rows = choosing.own(_user(request).pk).select_related("account__cluster").defer("log", "packages")
     return [_shape(environment) for environment in rows]

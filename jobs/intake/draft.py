@@ -121,7 +121,8 @@ class Draft:
     def forecast(self) -> Protection | None:
         return self.code.forecast() if self.code else None
 
-    def submit(self) -> Job:
+    def submit(self, claim: Callable[[Job], object] = lambda job: None) -> Job:
+        """`claim` runs in the transaction that makes the job, and undoes it by raising."""
         stored = self._store()
         fields = self._fields(stored)
         origin_files = self.origin.store() if self.origin else {}
@@ -133,6 +134,7 @@ class Draft:
                 origin_label=self.origin.label if self.origin else "",
                 **fields,
             )
+            claim(job)
             OriginFile.objects.bulk_create(
                 OriginFile(job=job, name=name, blob=blob) for name, blob in origin_files.items()
             )

@@ -3,6 +3,7 @@ from jobs.models.examination import Examination
 from jobs.models.files import Artifact, Blob, Input, OriginFile, Series
 from jobs.models.groups import Group, Membership
 from jobs.models.history import Event, Start
+from jobs.models.idempotency import IdempotencyKey
 from jobs.models.job import Job
 from jobs.models.submission import FolderRemoval, Submission
 from jobs.models.sweeps import Sweep
@@ -14,6 +15,7 @@ __all__ = [
     "Examination",
     "FolderRemoval",
     "Group",
+    "IdempotencyKey",
     "Input",
     "Job",
     "Membership",

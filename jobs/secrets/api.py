@@ -5,7 +5,7 @@ from django.http import HttpRequest
 from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 from ninja import Router, Status
 
-from jobs.api import fields
+from jobs.api import fields, paging
 from jobs.api.refusal import Refusal
 from jobs.models.secrets import Secret
 from jobs.secrets import vault
@@ -18,6 +18,7 @@ def _shape(secret: Secret) -> dict[str, Any]:
 
 
 @router.get("/secrets")
+@paging.paged
 def list_secrets(request: HttpRequest) -> list[dict[str, Any]]:
     return [_shape(secret) for secret in vault.of(cast(int, request.user.pk))]
 

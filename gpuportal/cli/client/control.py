@@ -1,0 +1,94 @@
+"""`gpuportal cancel`, `pause` and `resume`."""
+
+import argparse
+import contextlib
+from collections.abc import Callable, Sequence
+
+from gpuportal.cli.client import job_form, screen, waiting, wording
+from gpuportal.cli.client.exits import Exit, Failure
+from gpuportal.cli.client.options import Parser, identifier
+from gpuportal.cli.client.portal import Json, Portal
+
+# The states in which a wait has got what it was for, besides success.
+_AIMS = {"cancel": {"cancelled"}, "pause": {"paused"}, "resume": set()}
+
+
+def cancel(parser: Parser, words: Sequence[str]) -> Exit:
+    return _stop("cancel", "it is cancelled", parser, words)
+
+
+def pause(parser: Parser, words: Sequence[str]) -> Exit:
+    return _stop("pause", "it is paused, with its checkpoint on the portal", parser, words)
+
+
+def resume(parser: Parser, words: Sequence[str]) -> Exit:
+    parser.usage = "%(prog)s JOB... [options to change] [-- the script's new arguments]"
+    parser.epilog = "What is not given stays as it was."
+    _add_targets(parser, "it comes to rest again; the exit code says how")
+    parser.add_argument("--failed", action="store_true", help="with --sweep, resume its failed jobs too")
+    job_form.add_options(parser, without=["start_from", "trial"])
+    options = _checked(parser, job_form.read_options(parser, words))
+    if options.failed and options.sweep is None:
+        parser.error("--failed is for --sweep")
+    more = [("failed", "true")] * options.failed
+    changes = more or job_form.texts(options) or options.script is not None or options.files
+    portal = Portal.current()
+    with job_form.opened(portal, options, more) if changes else contextlib.nullcontext() as form:
+        return _act("resume", portal, options, lambda route: form.post(portal, route) if form else portal.post(route))
+
+
+def _stop(action: str, until: str, parser: Parser, words: Sequence[str]) -> Exit:
+    _add_targets(parser, until)
+    options = _checked(parser, parser.read(words))
+    portal = Portal.current()
+    return _act(action, portal, options, portal.post)
+
+
+def _add_targets(parser: Parser, until: str) -> None:
+    parser.add_argument("jobs", nargs="*", type=identifier, metavar="JOB")
+    parser.add_argument("--sweep", type=identifier, metavar="ID", help="all jobs of this sweep")
+    parser.add_waiting(until)
+
+
+def _checked(parser: Parser, options: argparse.Namespace) -> argparse.Namespace:
+    if bool(options.jobs) == (options.sweep is not None):
+        parser.error("name one or more jobs, or else --sweep")
+    return options
+
+
+def _act(action: str, portal: Portal, options: argparse.Namespace, post: Callable[[str], Json]) -> Exit:
+    watch = waiting.Watch(portal, options.timeout)
+    if options.sweep is not None:
+        sweep = post(f"sweeps/{options.sweep}/{action}")
+        if options.wait:
+            sweep = watch.sweep(options.sweep, {*wording.FINISHED, *(_AIMS[action] or waiting.AT_REST)})
+        _report(sweep, wording.sweep_headline(sweep), options.json)
+        # Jobs that had ended before are no failure of a cancellation or a pause.
+        return waiting.outcome(waiting.states_of(sweep)) if options.wait and action == "resume" else Exit.OK
+
+    # One that is refused does not keep the others from being asked, and all are asked before any is waited for.
+    accepted, code = [], Exit.OK
+    for job_id in dict.fromkeys(options.jobs):
+        try:
+            accepted.append(post(f"jobs/{job_id}/{action}"))
+        except Failure as failure:
+            if len(options.jobs) == 1 or failure.code == Exit.UNAVAILABLE:
+                raise
+            screen.tell(f"gpuportal {action}: job {job_id}: {failure}")
+            if options.json:
+                screen.json_line({"id": job_id, "detail": str(failure), "errors": failure.errors})
+            code = code or failure.code
+    states = set()
+    for job in accepted:
+        if options.wait:
+            job = watch.job(job["id"])
+            states.add(job["state"])
+        _report(job, wording.headline(job), options.json)
+    return code or waiting.outcome(states - _AIMS[action])
+
+
+def _report(answer: Json, words: str, as_json: bool) -> None:
+    if as_json:
+        screen.json_line(answer)
+    else:
+        screen.show(words)
