@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from jobs import findings
 from jobs.models import Event, Job
+from jobs.notifications import news
 from jobs.states import FINISHED, MOVES, IllegalMove, State
 
 
@@ -17,10 +18,12 @@ def locked(job_id: int) -> Iterator[Job]:
     """The job as it is now, saved at the end. The lock also covers the rows and files that belong to it."""
     with transaction.atomic():
         job = Job.objects.select_for_update(no_key=True).get(pk=job_id)
+        before = news.Before.of(job)
         yield job
         if job.pk is not None:
             job.revision += 1
             job.save()
+            news.tell_changes(job, before)
 
 
 def move(job: Job, state: State, text: str, reason: str = "") -> None:

@@ -4,6 +4,7 @@ from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+import jobs.notifications.admin  # noqa: F401
 from portal.models import ApiToken, User
 from portal.views import signin
 

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from jobs import disk
 
+HOST = "127.0.0.1"
+DEFAULT_PORT = 8000
+
 
 def prepare() -> Path:
     home = Path(os.environ.get("GPUPORTAL_HOME") or "~/.local/share/gpuportal").expanduser().resolve()
@@ -18,6 +21,11 @@ def prepare() -> Path:
             f"Cannot keep data in {home}: {error.strerror}. Set GPUPORTAL_HOME to another folder."
         ) from None
     return home
+
+
+def local_url(home: Path) -> str:
+    noted = home / "port"
+    return f"http://{HOST}:{noted.read_text().strip() if noted.exists() else DEFAULT_PORT}"
 
 
 def secret_key(home: Path) -> str:

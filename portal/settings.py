@@ -11,7 +11,7 @@ import django_stubs_ext
 from csp.constants import NONE, SELF
 
 from gpuportal.practice.redis import socket_path
-from portal import home
+from portal import home, outward
 
 django_stubs_ext.monkeypatch()
 
@@ -66,6 +66,13 @@ SWEEP_SECONDS = _number("SWEEP_SECONDS", 3600)
 LINK_SECONDS = _number("LINK_SECONDS", 86400)
 
 CONDA_FORGE_URL = os.environ.get("GPUPORTAL_CONDA_FORGE_URL", "")
+
+PUBLIC_URL = outward.public_url(home.local_url(HOME))
+SMTP = outward.mail_server()
+NOTIFY_SECONDS = _number("NOTIFY_SECONDS", 15)
+NOTIFY_RETRY_SECONDS = _number("NOTIFY_RETRY_SECONDS", 30)
+NOTIFY_GIVE_UP_SECONDS = _number("NOTIFY_GIVE_UP_SECONDS", 86400)
+KEEP_DELIVERIES_SECONDS = _number("KEEP_DELIVERIES_SECONDS", 2592000)
 
 MAX_SCRIPT_BYTES = _megabytes("MAX_SCRIPT_MB", 10)
 MAX_UPLOAD_BYTES = _megabytes("MAX_UPLOAD_MB", 512)

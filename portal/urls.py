@@ -12,6 +12,7 @@ urlpatterns = [
     path("", include("jobs.environments.urls")),
     path("", include("jobs.datasets.urls")),
     path("", include("jobs.secrets.urls")),
+    path("", include("jobs.notifications.urls")),
     path("", include("clusters.urls")),
     path("usage", usage.pools, name="usage"),
     path("clusters/add", presets.add, name="add-cluster"),

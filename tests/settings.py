@@ -14,4 +14,5 @@ from portal.settings import DATABASES, HOME
 
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["TEST"] = {"NAME": HOME / "test.sqlite3"}  # a file, so that threads lock as they do in use
+SMTP = None  # never the developer's own mail server
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

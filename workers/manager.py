@@ -11,6 +11,7 @@ from jobs import admission, hints
 from jobs.datasets import checking
 from jobs.models import Artifact
 from workers.loop import AccountLoop
+from workers.notifying import sending
 from workers.pacing import Every
 
 logger = logging.getLogger(__name__)
@@ -67,5 +68,6 @@ class Manager:
                 hints.send("workers.verify", artifact_id)
             for dataset_id in checking.due().values_list("pk", flat=True):
                 hints.send("workers.check_dataset", dataset_id)
+            sending.scan()
         if self._sweep.due(settings.SWEEP_SECONDS):
             hints.send("workers.sweep")

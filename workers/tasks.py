@@ -4,9 +4,11 @@ from celery import bootsteps
 
 from jobs import blobs
 from jobs.datasets import checking, keeping
+from jobs.notifications import outbox
 from workers import verification
 from workers.app import app
 from workers.manager import Manager
+from workers.notifying import sending
 
 manager = Manager()
 
@@ -40,7 +42,13 @@ def check_dataset(dataset_id: int) -> None:
     checking.check(dataset_id)
 
 
+@app.task(name="workers.notify")
+def notify(destination_id: int) -> None:
+    sending.send_due(destination_id)
+
+
 @app.task(name="workers.sweep")
 def sweep() -> None:
     blobs.sweep()
     keeping.sweep()
+    outbox.prune()

@@ -7,7 +7,7 @@ from django.http import HttpRequest, QueryDict
 
 from jobs.api.refusal import Refusal
 
-_REPEATING = ("pools", "outputs", "variables", "datasets", "secrets")
+_REPEATING = ("pools", "outputs", "variables", "datasets", "secrets", "events")
 
 
 def read(request: HttpRequest, known: Collection[str], files: Collection[str] = ()) -> QueryDict:

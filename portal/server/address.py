@@ -6,8 +6,9 @@ import socket
 from django.conf import settings
 from django.core.management.base import CommandError
 
-HOST = "127.0.0.1"
-DEFAULT_PORT = 8000
+from portal import home
+
+HOST, DEFAULT_PORT = home.HOST, home.DEFAULT_PORT
 
 
 def claim(port: int) -> str:
@@ -23,5 +24,4 @@ def claim(port: int) -> str:
 
 
 def recall() -> str:
-    noted = settings.HOME / "port"
-    return f"http://{HOST}:{noted.read_text() if noted.exists() else DEFAULT_PORT}"
+    return home.local_url(settings.HOME)

@@ -6,6 +6,7 @@ from django.core.management import call_command
 from django.test import Client
 
 from clusters.models import Cluster, Pool
+from jobs.models.notifications import AllowedHost
 from portal.models import User
 
 
@@ -32,6 +33,7 @@ def add_pool(staff, cluster, **fields):
 
 
 def test_every_admin_page_opens(staff):
+    AllowedHost.objects.create(host="hooks.example.invalid")
     for model in admin.site._registry:
         base = f"/admin/{model._meta.app_label}/{model._meta.model_name}"
         assert model._meta.verbose_name.lower() in staff.page(f"{base}/").lower()

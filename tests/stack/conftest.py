@@ -3,15 +3,22 @@ import itertools
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests import programs
+from tests import programs, receivers
 from tests.stack.harness import Portal
 
 _numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def portal(tmp_path_factory):
-    portal = Portal(tmp_path_factory.mktemp("portal"), GPUPORTAL_PATIENCE_SECONDS="8", GPUPORTAL_SAMPLE_SECONDS="2")
+def smtp():
+    with receivers.MailServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def portal(tmp_path_factory, smtp):
+    pace = {"GPUPORTAL_PATIENCE_SECONDS": "8", "GPUPORTAL_SAMPLE_SECONDS": "2"}
+    portal = Portal(tmp_path_factory.mktemp("portal"), **pace, **smtp.variables)
     yield portal.start()
     portal.stop()
     assert "Traceback" not in (portal.home / "logs" / "web.log").read_text()

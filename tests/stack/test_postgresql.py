@@ -41,7 +41,10 @@ def database_url():
 
 # The long ones spend their time in scripts and shells, not in queries.
 LONG = [f"tests/workers/test_{name}.py" for name in ("fetching", "keeping", "resuming", "trial_runs")]
-SHORT = [f"tests/{name}" for name in ("clusters", "datasets", "jobs", "portal", "workers")]
+LONG += [f"tests/notifications/test_{name}.py" for name in ("mail", "news", "settings", "webhooks")]
+SHORT = [
+    f"tests/{name}" for name in ("clusters", "datasets", "jobs", "notifications/test_sending.py", "portal", "workers")
+]
 
 
 @pytest.mark.timeout(900)

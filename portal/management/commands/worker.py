@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from workers.app import app
+from workers.notifying import sending
 
 
 class Command(BaseCommand):
@@ -13,6 +14,6 @@ class Command(BaseCommand):
         import workers.tasks  # noqa: F401  (adds the bootstep, which must be there before the worker is built)
 
         app.worker_main(
-            ["--quiet", "worker", "--pool=threads", "--concurrency=4", "--loglevel=WARNING"]
+            ["--quiet", "worker", "--pool=threads", f"--concurrency={4 + sending.AT_ONCE}", "--loglevel=WARNING"]
             + [f"--without-{chatter}" for chatter in ("gossip", "mingle", "heartbeat")]
         )

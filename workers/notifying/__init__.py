@@ -1,0 +1,1 @@
+"""Empty the outbox that `jobs.notifications` fills."""
