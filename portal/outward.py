@@ -2,25 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass, field
 from email.utils import parseaddr
 
+from workers.notifying.mail_server import MailServer
+
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
-
-
-@dataclass(frozen=True)
-class MailServer:
-    host: str
-    port: int
-    security: str
-    sender: str
-    sender_name: str = "gpuportal"
-    user: str = ""
-    password: str = field(default="", repr=False)
-
-    @property
-    def domain(self) -> str:
-        return self.sender.partition("@")[2]
 
 
 def public_url(default: str) -> str:

@@ -52,7 +52,7 @@ def tell_changes(job: Job, before: Before) -> None:
 
 def tell_owner(job: Job, text: str) -> None:
     """For what staff did to a job, and why. The same text for several jobs of a sweep is told once."""
-    job = Job.objects.filter(pk=job.pk).first() or job  # the caller's is often from before its own action
+    job = Job.objects.get(pk=job.pk)  # the caller's is often from before its own action
     occasion = _digest(text) if job.sweep_id else uuid.uuid4().hex
     listening = _listening(outbox.destinations(job.owner_id), [Topic.STAFF])
     _post(job, listening, f"staff:{occasion}", wording.of_staff(job, text))
@@ -71,6 +71,11 @@ def tell_sign_in(account: Account) -> None:
         is_mender = user_id in menders
         message = wording.of_sign_in(account, counts.total() if is_mender else counts[user_id], is_mender)
         outbox.post(_listening(outbox.destinations(user_id), [Topic.SIGN_IN]), key, message)
+
+
+def note_ending(sweep_id: int) -> None:
+    """Some of the sweep's jobs have ended."""
+    SweepEnding.objects.create(sweep_id=sweep_id)
 
 
 def conclude_sweeps() -> None:
@@ -97,7 +102,7 @@ def _tell_state(job: Job) -> None:
     topics = {job.state, Topic.FAILED} if is_cancelled and is_trouble else {job.state}
     listening = _listening(destinations, topics) if is_trouble or not job.sweep_id else []
     if job.sweep_id and job.is_finished:
-        SweepEnding.objects.create(sweep_id=job.sweep_id)
+        note_ending(job.sweep_id)
     if listening:
         cause = next((finding["cause"] for finding in job.findings if finding["fatal"]), "")
         # A job that was released on the cluster, ran, and is held again is stuck anew.

@@ -15,7 +15,7 @@ from gpuportal.schedulers.values import Cause, Phase, Status
 from jobs import actions, findings, notifications
 from jobs.models import Job, Sweep
 from jobs.models.notifications import Delivery, SweepEnding
-from jobs.notifications import destinations, outbox, wording
+from jobs.notifications import destinations, news, outbox, wording
 from jobs.states import State
 from jobs.transitions import locked, move
 from workers import standing
@@ -167,7 +167,7 @@ def test_a_sweeps_end_is_told_once_though_two_workers_find_it(run, heard):
     sweep, (job_id,) = sweep_of(run, 1)
     end(job_id, State.SUCCEEDED)
     assert len(heard()) == 1
-    SweepEnding.objects.create(sweep=sweep)
+    news.note_ending(sweep.pk)
     assert len(heard()) == 1
 
 

@@ -16,6 +16,7 @@ from jobs.models.notifications import Delivery
 from jobs.notifications.destinations import MAIL_IS_OFF
 from jobs.notifications.message import Message, line, link
 from workers.notifying.attempt import Attempt, Undelivered
+from workers.notifying.mail_server import MailServer
 
 _FOR_STAFF = "The portal's staff must mend its mail settings."
 
@@ -23,23 +24,23 @@ _FOR_STAFF = "The portal's staff must mend its mail settings."
 class _Client(smtplib.SMTP):
     """Django's backend has no deadline for a whole mail, and fails one that was taken if the goodbye goes wrong."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        super().__init__(settings.SMTP.host, settings.SMTP.port, local_hostname=settings.SMTP.domain)
+    def __init__(self, server: MailServer, attempt: Attempt) -> None:
+        self._server, self._attempt = server, attempt
+        super().__init__(server.host, server.port, local_hostname=server.domain)
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         connection = self._attempt.connect(host, port)
-        return self._attempt.encrypt(connection, host) if settings.SMTP.security == "tls" else connection
+        return self._attempt.encrypt(connection, host) if self._server.security == "tls" else connection
 
 
 @sensitive_variables()
 def send(delivery: Delivery) -> None:
     if not (server := settings.SMTP):
         raise Undelivered(MAIL_IS_OFF)
-    mail = _compose(delivery)
+    mail = _compose(delivery, server)
     with Attempt("The mail server") as attempt:
         try:
-            with contextlib.closing(_Client(attempt)) as client:
+            with contextlib.closing(_Client(server, attempt)) as client:
                 if server.security == "starttls":
                     client.starttls(context=ssl.create_default_context())
                 if server.user:
@@ -48,8 +49,8 @@ def send(delivery: Delivery) -> None:
                 with contextlib.suppress(OSError):
                     client.quit()
         except smtplib.SMTPRecipientsRefused as error:
-            ((code, said),) = error.recipients.values()
-            raise Undelivered(f"The mail server refused the address: {_quote(code, said)}", code >= 500) from None
+            ((code, words),) = error.recipients.values()
+            raise Undelivered(f"The mail server refused the address: {_quote(code, words)}", code >= 500) from None
         except smtplib.SMTPDataError as error:
             said = _quote(error.smtp_code, error.smtp_error)
             raise Undelivered(f"The mail server refused the message: {said}", error.smtp_code >= 500) from None
@@ -62,7 +63,7 @@ def send(delivery: Delivery) -> None:
             raise Undelivered(f"The mail server turned the portal away: {said}") from None
 
 
-def _compose(delivery: Delivery) -> bytes:
+def _compose(delivery: Delivery, server: MailServer) -> bytes:
     message = Message(**delivery.message)
     footer = f"-- \nChoose what you hear of: {link(reverse('notifications:page'))}\n"
     encoding = charset.Charset("utf-8")
@@ -72,10 +73,10 @@ def _compose(delivery: Delivery) -> bytes:
     # A reader would decode a name that looks like an encoded word, unless that is encoded in turn.
     is_plain = message.subject.isascii() and "=?" not in message.subject
     mail["Subject"] = Header(message.subject, "us-ascii" if is_plain else "utf-8", header_name="Subject").encode()
-    mail["From"] = utils.formataddr((settings.SMTP.sender_name, settings.SMTP.sender))
+    mail["From"] = utils.formataddr((server.sender_name, server.sender))
     mail["To"] = delivery.destination.shown
     mail["Date"] = utils.format_datetime(delivery.created)
-    mail["Message-ID"] = f"<{delivery.message_id.hex}@{settings.SMTP.domain}>"
+    mail["Message-ID"] = f"<{delivery.message_id.hex}@{server.domain}>"
     mail["Auto-Submitted"] = "auto-generated"
     return mail.as_bytes(policy=mail.policy.clone(linesep="\r\n"))
 
