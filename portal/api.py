@@ -21,6 +21,7 @@ from jobs.environments import api as environments
 from jobs.environments import choosing
 from jobs.groups import api as groups
 from jobs.models import Job
+from jobs.notifications import api as notifications
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
 from jobs.sweeps import api as sweeps
@@ -49,6 +50,7 @@ api.add_router("", groups.router)
 api.add_router("", sweeps.router)
 api.add_router("", comparing.router)
 api.add_router("", tokens.router)
+api.add_router("", notifications.router)
 
 
 @api.get("/clusters")

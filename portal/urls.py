@@ -15,6 +15,7 @@ urlpatterns = [
     path("", include("jobs.groups.urls")),
     path("", include("jobs.sweeps.urls")),
     path("", include("jobs.comparing.urls")),
+    path("", include("jobs.notifications.urls")),
     path("", include("clusters.urls")),
     path("", include("portal.tokens.urls")),
     path("usage", usage.pools, name="usage"),

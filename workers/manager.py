@@ -12,6 +12,7 @@ from jobs.datasets import checking
 from jobs.models import Artifact
 from jobs.quotas import overruns
 from workers.loop import AccountLoop
+from workers.notifying import sending
 from workers.pacing import Every
 
 logger = logging.getLogger(__name__)
@@ -71,5 +72,6 @@ class Manager:
                 hints.send("workers.verify", artifact_id)
             for dataset_id in checking.due().values_list("pk", flat=True):
                 hints.send("workers.check_dataset", dataset_id)
+            sending.scan()
         if self._sweep.due(settings.SWEEP_SECONDS):
             hints.send("workers.sweep")
