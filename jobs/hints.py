@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from celery import current_app
 from django.conf import settings
@@ -70,6 +71,19 @@ def browsed(account_id: int) -> list[int]:
     with _optional():
         return [pk for pk, until in cache.get(f"browsed:{account_id}", {}).items() if until > time.time()]
     return []
+
+
+def note_count(cluster_id: int, time: datetime) -> None:
+    """When the cluster's GPUs were last counted. The database hears of it mainly when a count changes."""
+    with _optional():
+        cache.set(f"counted:{cluster_id}", time, None)
+
+
+def counted(cluster_ids: Iterable[int]) -> dict[int, datetime]:
+    keys = {f"counted:{pk}": pk for pk in cluster_ids}
+    with _optional():
+        return {keys[key]: time for key, time in cache.get_many(keys).items()}
+    return {}
 
 
 def beat() -> None:

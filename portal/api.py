@@ -19,6 +19,7 @@ from jobs.datasets import api as datasets
 from jobs.environments import api as environments
 from jobs.environments import choosing
 from jobs.models import Job
+from jobs.occupancy import api as occupancy
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
 from portal.middleware import View
@@ -37,6 +38,7 @@ api.add_router("", routes.router)
 api.add_router("", environments.router)
 api.add_router("", datasets.router)
 api.add_router("", secrets.router)
+api.add_router("", occupancy.router)
 
 
 @api.get("/clusters")

@@ -4,8 +4,11 @@ import logging
 
 from clusters import offers
 from clusters.models import Account, Cluster
+from gpuportal.schedulers.census import OwnJob
 from gpuportal.schedulers.errors import ClusterError
 from gpuportal.schedulers.values import PoolQuery
+from jobs.models import Start, Submission
+from jobs.occupancy import samples
 from workers.link import Link
 
 logger = logging.getLogger(__name__)
@@ -29,14 +32,18 @@ def read_offers(link: Link, account: Account) -> None:
 
 
 def sample(link: Link, cluster: Cluster) -> None:
-    pools = {pool.name: pool for pool in cluster.pools.all()}
-    if not pools:
-        return
-    for usage in link.scheduler.usage(
-        [PoolQuery(pool.name, pool.constraint, pool.partition) for pool in pools.values()]
-    ):
-        samples = pools[usage.name].samples
-        counts = {"gpus": usage.gpus, "in_use": usage.in_use, "free": usage.free}
-        if samples.order_by("time").values(*counts).last() != counts:
-            with link.lease.held():
-                samples.create(**counts)
+    if pools := list(cluster.pools.all()):
+        queries = [PoolQuery(pool.name, pool.constraint, pool.partition, pool.flags) for pool in pools]
+        samples.store(link.lease, cluster, pools, link.scheduler.census(queries, _own_jobs(cluster)))
+
+
+def _own_jobs(cluster: Cluster) -> list[OwnJob]:
+    """Those of all the cluster's accounts."""
+    partitions = dict(cluster.pools.values_list("name", "partition"))
+    running = Start.objects.filter(cluster=cluster, ended=None).values_list("submission", "pool")
+    places = {submission: partitions.get(pool, pool) for submission, pool in running}
+    sent = Submission.objects.filter(account__cluster=cluster, closed=False, attempted=True)
+    return [
+        OwnJob(token, node, gpus, places[pk]) if pk in places else OwnJob(token)
+        for pk, token, node, gpus in sent.values_list("pk", "token", "node", "job__gpus")
+    ]

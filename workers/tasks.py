@@ -4,6 +4,7 @@ from celery import bootsteps
 
 from jobs import blobs
 from jobs.datasets import checking, keeping
+from jobs.occupancy import history
 from workers import verification
 from workers.app import app
 from workers.manager import Manager
@@ -44,3 +45,4 @@ def check_dataset(dataset_id: int) -> None:
 def sweep() -> None:
     blobs.sweep()
     keeping.sweep()
+    history.roll_up()

@@ -90,11 +90,19 @@ class JobLength(models.Model):
 class PoolSample(models.Model):
     """A pool's GPUs from `time` until its next sample. One is stored only when a count changes."""
 
+    COUNTS = ("gpus", "in_use", "free", "portal", "elsewhere", "offline")
+
     pool = models.ForeignKey(Pool, models.CASCADE, related_name="samples")
     time = models.DateTimeField(default=timezone.now)
     gpus = models.PositiveIntegerField()
     in_use = models.PositiveIntegerField()
     free = models.PositiveIntegerField()
+    # Samples of an earlier release have none of these.
+    portal = models.PositiveIntegerField(null=True, help_text="Of those in use.")
+    elsewhere = models.PositiveIntegerField(null=True, help_text="In use, and counted outside this pool.")
+    offline = models.PositiveIntegerField(null=True)
+    queued = models.PositiveIntegerField(null=True, help_text="Jobs.")
+    until = models.DateTimeField(null=True, help_text="Set if the counting broke off before the next sample.")
 
     class Meta:
         get_latest_by = "time"

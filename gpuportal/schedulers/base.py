@@ -10,6 +10,7 @@ from typing import ClassVar, TypeVar
 
 from gpuportal.schedulers import launcher, receipts
 from gpuportal.schedulers.archive import Archive
+from gpuportal.schedulers.census import Census, OwnJob
 from gpuportal.schedulers.errors import ClusterError, NoRoom, Refused, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import check_handle, check_request
@@ -148,6 +149,10 @@ class Scheduler(ABC):
     @abstractmethod
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         """Count everybody's GPUs. One that is in use counts in the first pool that can claim it."""
+
+    @abstractmethod
+    def census(self, pools: Sequence[PoolQuery], own: Collection[OwnJob] = ()) -> Census:
+        """Count everybody's GPUs by model and state, with those of `own` apart, and the jobs that wait for them."""
 
     @abstractmethod
     def offers(self) -> Offers:

@@ -104,11 +104,15 @@ class Status:
 
 @dataclass(frozen=True)
 class PoolQuery:
-    """Which GPUs are a pool's: HTCondor's slots that match `constraint` (all, if empty), or Slurm's `partition`."""
+    """Which GPUs are a pool's: HTCondor's slots that match `constraint` (all, if empty), or Slurm's `partition`.
+
+    `flags` tell which of HTCondor's idle jobs wait for it.
+    """
 
     name: str
     constraint: str = ""
     partition: str = ""
+    flags: Flags = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,15 @@ import random
 import re
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from gpuportal.schedulers import receipts
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches, refusal
+from gpuportal.schedulers.census import Census, OwnJob
 from gpuportal.schedulers.errors import ClusterError, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
-from gpuportal.schedulers.htcondor import feed, setbacks, slots, spool, states, submit_file, survey
+from gpuportal.schedulers.htcondor import counting, feed, setbacks, slots, spool, states, submit_file, survey
 from gpuportal.schedulers.offers import Offers, names
 from gpuportal.schedulers.prospects import Setback, Survey
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
@@ -43,6 +44,15 @@ class HTCondor(Scheduler):
         if reply.code != 0:
             raise self._failure("HTCondor did not list its slots", reply)
         return slots.parse(reply.text, pools)
+
+    def census(self, pools: Sequence[PoolQuery], own: Collection[OwnJob] = ()) -> Census:
+        listed = self._run(counting.slots_command(pools))
+        if listed.code != 0:
+            raise self._failure("HTCondor did not list its slots", listed)
+        jobs = self._run(counting.jobs_command(pools))
+        if jobs.code != 0 and own:  # the portal's jobs would pass for other people's
+            raise self._failure("HTCondor did not list its queue", jobs)
+        return counting.parse(listed.text, jobs.text if jobs.code == 0 else None, pools, own)
 
     def offers(self) -> Offers:
         reply = self._run(slots.MODELS_COMMAND)

@@ -28,6 +28,16 @@ def types(gres: str) -> set[str]:
     return {match["type"] or "" for match in _entries(gres) if match["count"] != "0"}
 
 
+def by_type(gres: str) -> dict[str, int]:
+    """With "" for the GPUs that have none, or whose type the list does not tell."""
+    typed = {kind: count(gres, kind) for kind in sorted(types(gres)) if kind}
+    return {kind: number for kind, number in {**typed, "": count(gres) - sum(typed.values())}.items() if number > 0}
+
+
+def is_usable(state: str) -> bool:
+    return _USABLE.fullmatch(state) is not None
+
+
 def _entries(gres: str) -> list[re.Match[str]]:
     items = re.sub(r"\([^)]*\)", "", gres.replace(":(null)", "").replace(":no_consume", "")).split(",")
     return [match for item in items if (match := _GPUS.fullmatch(item.strip()))]

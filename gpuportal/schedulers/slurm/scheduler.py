@@ -2,15 +2,16 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from gpuportal.schedulers import launcher
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches
+from gpuportal.schedulers.census import Census, OwnJob
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.offers import Offers
 from gpuportal.schedulers.prospects import Survey
-from gpuportal.schedulers.slurm import gpus, inventory, limits, notes, states, submit_file, survey
+from gpuportal.schedulers.slurm import counting, gpus, inventory, limits, notes, states, submit_file, survey
 from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 SAVING_SECONDS = 600  # that a withdrawn job gets, before it is cancelled
@@ -64,6 +65,10 @@ class Slurm(Scheduler):
 
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         return gpus.usage(self._list(gpus.NODES_COMMAND, "nodes"), self._list(gpus.JOBS_COMMAND, "queue"), pools)
+
+    def census(self, pools: Sequence[PoolQuery], own: Collection[OwnJob] = ()) -> Census:
+        nodes, jobs = self._list(counting.NODES_COMMAND, "nodes"), self._list(counting.JOBS_COMMAND, "queue")
+        return counting.parse(nodes, jobs, self._run(counting.PRIVACY_COMMAND).text, pools, own)
 
     def offers(self) -> Offers:
         nodes = self._list(inventory.NODES_COMMAND, "partitions")
