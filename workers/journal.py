@@ -93,7 +93,14 @@ class _Reader:
         start.gpu_models = [text(model, 100) for model in gpus[:64]] if isinstance(gpus, list) else []
         if pool := text(fields.get("pool"), 100):
             by_partition = self.submission.account.cluster.pools.filter(partition=pool, name__in=job.pools).first()
-            start.pool = by_partition.name if by_partition else pool
+            # A site such as CHTC gives all its slots one PoolName, which tells less than the job's only pool does.
+            cluster = self.submission.account.cluster
+            if (
+                cluster.scheduler == cluster.Scheduler.SLURM
+                or not start.pool
+                or cluster.pools.filter(name=pool).exists()
+            ):
+                start.pool = by_partition.name if by_partition else pool
         if job.state == State.QUEUED:
             move(job, State.RUNNING, "Running.")
         where = f" on {start.node}" * bool(start.node) + f", in {start.pool}" * bool(start.pool)

@@ -4,67 +4,99 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 
-class Migration(migrations.Migration):
+def constrain_chtc_pools(apps, schema_editor):
+    """A preset is copied once, and these pools were copied without a constraint, so each counted every slot."""
+    constraints = {
+        "gpulab": '(PrioritizedProjects ?: "") == "" && BackfillSlot =!= true && !regexp("^backfill", Name)',
+        "backfill": 'BackfillSlot =?= true || regexp("^backfill", Name)',
+        "campus": "false",
+        "ospool": "false",
+    }
+    unconstrained = apps.get_model("clusters", "Pool").objects.filter(cluster__preset="chtc", constraint="")
+    for name, constraint in constraints.items():
+        unconstrained.filter(name=name).update(constraint=constraint)
 
+
+class Migration(migrations.Migration):
     dependencies = [
-        ('clusters', '0004_own_environments'),
+        ("clusters", "0004_own_environments"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='poolsample',
-            name='elsewhere',
-            field=models.PositiveIntegerField(help_text='In use, and counted outside this pool.', null=True),
+            model_name="poolsample",
+            name="elsewhere",
+            field=models.PositiveIntegerField(help_text="In use, and counted outside this pool.", null=True),
         ),
         migrations.AddField(
-            model_name='poolsample',
-            name='offline',
+            model_name="poolsample",
+            name="offline",
             field=models.PositiveIntegerField(null=True),
         ),
         migrations.AddField(
-            model_name='poolsample',
-            name='portal',
-            field=models.PositiveIntegerField(help_text='Of those in use.', null=True),
+            model_name="poolsample",
+            name="portal",
+            field=models.PositiveIntegerField(help_text="Of those in use.", null=True),
         ),
         migrations.AddField(
-            model_name='poolsample',
-            name='queued',
-            field=models.PositiveIntegerField(help_text='Jobs.', null=True),
+            model_name="poolsample",
+            name="queued",
+            field=models.PositiveIntegerField(help_text="Jobs.", null=True),
         ),
         migrations.AddField(
-            model_name='poolsample',
-            name='until',
-            field=models.DateTimeField(help_text='Set if the counting broke off before the next sample.', null=True),
+            model_name="poolsample",
+            name="until",
+            field=models.DateTimeField(help_text="Set if the counting broke off before the next sample.", null=True),
         ),
         migrations.CreateModel(
-            name='LatestCensus',
+            name="LatestCensus",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('time', models.DateTimeField(help_text='Lags while no count changes. Redis has the time of the very last.')),
-                ('whole', models.JSONField()),
-                ('pools', models.JSONField(help_text="By the pool's id.")),
-                ('cluster', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='census', to='clusters.cluster')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "time",
+                    models.DateTimeField(help_text="Lags while no count changes. Redis has the time of the very last."),
+                ),
+                ("whole", models.JSONField()),
+                ("pools", models.JSONField(help_text="By the pool's id.")),
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="census", to="clusters.cluster"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='PoolHour',
+            name="PoolHour",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('hour', models.IntegerField(help_text='Since 1970.')),
-                ('seconds', models.FloatField(default=0, help_text='That were sampled.')),
-                ('gpus', models.FloatField(default=0)),
-                ('in_use', models.FloatField(default=0)),
-                ('free', models.FloatField(default=0)),
-                ('detailed_seconds', models.FloatField(default=0, help_text='Of samples that have the next three counts.')),
-                ('portal', models.FloatField(default=0)),
-                ('elsewhere', models.FloatField(default=0)),
-                ('offline', models.FloatField(default=0)),
-                ('queue_seconds', models.FloatField(default=0, help_text="Of samples that have the queue's length.")),
-                ('queued', models.FloatField(default=0)),
-                ('pool', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='hours', to='clusters.pool')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hour", models.IntegerField(help_text="Since 1970.")),
+                ("seconds", models.FloatField(default=0, help_text="That were sampled.")),
+                ("gpus", models.FloatField(default=0)),
+                ("in_use", models.FloatField(default=0)),
+                ("free", models.FloatField(default=0)),
+                (
+                    "detailed_seconds",
+                    models.FloatField(default=0, help_text="Of samples that have the next three counts."),
+                ),
+                ("portal", models.FloatField(default=0)),
+                ("elsewhere", models.FloatField(default=0)),
+                ("offline", models.FloatField(default=0)),
+                ("queue_seconds", models.FloatField(default=0, help_text="Of samples that have the queue's length.")),
+                ("queued", models.FloatField(default=0)),
+                (
+                    "pool",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="hours",
+                        to="clusters.pool",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('pool', 'hour'), name='pool_hour')],
+                "constraints": [models.UniqueConstraint(fields=("pool", "hour"), name="pool_hour")],
             },
         ),
+        migrations.RunPython(constrain_chtc_pools, migrations.RunPython.noop),
     ]

@@ -5,4 +5,15 @@ from clusters.models.environment import OwnEnvironment
 from clusters.models.occupancy import LatestCensus, PoolHour
 from clusters.models.pool import JobLength, Pool, PoolSample
 
-__all__ = ["Account", "Checkup", "Cluster", "Environment", "JobLength", "LatestCensus", "OwnEnvironment", "Pool", "PoolHour", "PoolSample"]
+__all__ = [
+    "Account",
+    "Checkup",
+    "Cluster",
+    "Environment",
+    "JobLength",
+    "LatestCensus",
+    "OwnEnvironment",
+    "Pool",
+    "PoolHour",
+    "PoolSample",
+]

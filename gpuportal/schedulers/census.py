@@ -1,4 +1,4 @@
-"""Everybody's GPUs and the queue for them, at one moment. A scheduler lists each GPU once, and the sums are made here."""
+"""Everybody's GPUs and the queue for them, at one moment. A scheduler lists each GPU once, and this adds them up."""
 
 import shlex
 from collections import Counter, defaultdict

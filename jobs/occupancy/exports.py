@@ -34,7 +34,18 @@ def now_json(clusters: list[ClusterNow]) -> dict[str, Any]:
 
 def now_csv(clusters: list[ClusterNow]) -> HttpResponse:
     """`level` keeps the rows that sum others apart from them."""
-    header = ["level", "cluster", "pool", "model", *_FIGURES, "queued", "wait_seconds", "wait_starts", "counted", "stale"]
+    header = [
+        "level",
+        "cluster",
+        "pool",
+        "model",
+        *_FIGURES,
+        "queued",
+        "wait_seconds",
+        "wait_starts",
+        "counted",
+        "stale",
+    ]
 
     def rows(each: ClusterNow) -> Iterator[list[object]]:
         age = [_time(each.counted), str(each.is_stale).lower()] if each.counted else [None, None]

@@ -38,9 +38,10 @@ def store(lease: Lease, cluster: Cluster, pools: Sequence[Pool], census: Census)
     if broke_off or not (before and is_same and now - before.time < CONFIRM):
         with lease.held():
             LatestCensus.objects.update_or_create(cluster=cluster, defaults={"time": now, **fields})
-            for pool in cluster.pools.filter(pk__in=[pool.pk for pool in pools]):  # staff may have deleted one since
-                name = next(each.name for each in pools if each.pk == pool.pk)
-                _add_sample(pool, census.pools[name], now, broke_off)
+            remaining = set(cluster.pools.values_list("pk", flat=True))  # staff may have deleted one meanwhile
+            for pool in pools:
+                if pool.pk in remaining:
+                    _add_sample(pool, census.pools[pool.name], now, broke_off)
     hints.note_count(cluster.pk, now)
 
 

@@ -22,7 +22,7 @@ def pool_occupancy(occupancy: now.ClusterNow, name: str) -> dict[str, object]:
 def wait_method() -> str:
     return (
         "The typical wait is the median time from entering the queue to starting, over this portal's jobs in the pool "
-        f"in the last {waits.DAYS} days. It takes at least {waits.FEWEST_STARTS} starts, and a large job may wait longer."
+        f"in the last {waits.DAYS} days. It takes {waits.FEWEST_STARTS} starts or more. A large job may wait longer."
     )
 
 

@@ -10,6 +10,7 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
 from clusters import leases
+from clusters.models import Cluster
 from gpuportal.schedulers.values import Growth, Phase, Status
 from jobs import actions, series, usage
 from jobs.models import Job, Submission
@@ -172,3 +173,11 @@ def test_many_checkpoints_do_not_hide_an_eviction(run, alice):
     ]
     assert "Show every event" in page
     assert alice.page(f"{address}?all").count("Checkpoint saved") == 103
+
+
+@pytest.mark.parametrize(("reported", "recorded"), [("CHTC", "normal"), ("preempt", "preempt")])
+def test_a_pool_name_that_is_a_whole_sites_does_not_replace_the_jobs_pool(run, reported, recorded):
+    Cluster.objects.update(scheduler="htcondor")
+    run.say("start", pool=reported)
+    run.follow()
+    assert run.job.starts.get().pool == recorded

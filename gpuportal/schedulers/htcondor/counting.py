@@ -111,6 +111,8 @@ def _slots(text: str, pools: Sequence[PoolQuery]) -> Iterator[_Slot]:
         ad = dict(zip(_COLUMNS, cells, strict=False))
         is_partitionable, is_gone = ad["partitionable"] == "true", ad["gone"] == "true"
         available, models = _ids(ad["available"]), ad["models"].split("|")
+        if len(models) != len(available):  # some have no name
+            models = [""] * len(available)
         left = min(number(ad["left"]), census.MOST_ON_A_NODE)
         yield _Slot(
             name=ad["name"],
@@ -124,7 +126,7 @@ def _slots(text: str, pools: Sequence[PoolQuery]) -> Iterator[_Slot]:
             total=max(left, min(number(ad["total"]), census.MOST_ON_A_NODE)) if is_partitionable else left,
             left=left,
             ids=list(dict.fromkeys([*_ids(ad["assigned"]), *available])),
-            available=dict(zip(available, models if len(models) == len(available) else [""] * len(available))),  # noqa: B905
+            available=dict(zip(available, models, strict=True)),
             offline=_ids(ad["offline"]),
             model=ad["model"],
             job=ad["job"],

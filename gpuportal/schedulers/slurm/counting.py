@@ -1,4 +1,4 @@
-"""Take a census of Slurm's GPUs. The nodes tell how many are in use, and the jobs tell by whom and in what partition."""
+"""Take a census of Slurm's GPUs. The nodes tell how many are in use, and the jobs by whom and in what partition."""
 
 import itertools
 import math
@@ -120,7 +120,9 @@ def _job(row: list[str], pools: Sequence[PoolQuery], is_portals: bool) -> _Job:
 
 def _unlisted(job: OwnJob, pools: Sequence[PoolQuery]) -> _Job:
     nodes = sorted(hostlists.expand(job.nodes))
-    return _Job(nodes, {"": job.gpus_per_node * len(nodes)}, Claim(next(iter(_pools_of(job.partition, pools)), None), True))
+    return _Job(
+        nodes, {"": job.gpus_per_node * len(nodes)}, Claim(next(iter(_pools_of(job.partition, pools)), None), True)
+    )
 
 
 def _explain(nodes: dict[str, _Node], jobs: list[_Job]) -> None:
@@ -136,9 +138,9 @@ def _explain(nodes: dict[str, _Node], jobs: list[_Job]) -> None:
     # What is left is held through shards, by a job that got a whole node, or by one that this login may not see.
     for name, node in nodes.items():
         likely = min(visitors[name], key=lambda job: (bool(job.wanted), job.claim.is_portals), default=None)
-        is_told = likely is not None and not likely.claim.is_portals
+        pool = likely.claim.pool if likely and not likely.claim.is_portals else next(iter(node.pools), None)
         for gpu in node.unexplained:
-            gpu.claim = likely.claim if likely and is_told else Claim(next(iter(node.pools), None))
+            gpu.claim = Claim(pool)
 
 
 def _in_turns(nodes: list[_Node], kind: str) -> Iterator[Gpu]:
