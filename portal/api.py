@@ -22,6 +22,7 @@ from jobs.environments import choosing
 from jobs.groups import api as groups
 from jobs.models import Job
 from jobs.notifications import api as notifications
+from jobs.occupancy import api as occupancy
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
 from jobs.sweeps import api as sweeps
@@ -51,6 +52,7 @@ api.add_router("", sweeps.router)
 api.add_router("", comparing.router)
 api.add_router("", tokens.router)
 api.add_router("", notifications.router)
+api.add_router("", occupancy.router)
 
 
 @api.get("/clusters")

@@ -5,6 +5,7 @@ from celery import bootsteps
 from jobs import blobs
 from jobs.datasets import checking, keeping
 from jobs.notifications import outbox
+from jobs.occupancy import history
 from workers import verification
 from workers.app import app
 from workers.manager import Manager
@@ -52,3 +53,4 @@ def sweep() -> None:
     blobs.sweep()
     keeping.sweep()
     outbox.prune()
+    history.roll_up()
