@@ -1,10 +1,11 @@
 from django.contrib import admin
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
 from django.forms import BaseInlineFormSet, ModelForm
 from django.http import HttpRequest
 
-from clusters import actions
+from clusters import actions, audit
 from clusters.models import Account, Cluster, Environment, JobLength, Pool
 
 
@@ -100,7 +101,9 @@ class AccountAdmin(admin.ModelAdmin[Account]):
     def remove(self, request: HttpRequest, accounts: QuerySet[Account]) -> None:
         own = list(accounts.exclude(method=Account.Method.FILE))
         for account in own:
-            actions.remove(account)
+            with transaction.atomic():
+                audit.record_account(request.user, "remove-account", account)
+                actions.remove(account)
         self.message_user(request, f"Removed {len(own)}. Their jobs stay.")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -15,7 +16,7 @@ from django.views.decorators.debug import sensitive_post_parameters, sensitive_v
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from clusters import access, actions
+from clusters import access, actions, audit
 from clusters.forms import LoginForm
 from clusters.models import Account, Cluster
 
@@ -103,7 +104,9 @@ def trust(request: HttpRequest, account: Account) -> None:
 
 @_button
 def disconnect(request: HttpRequest, account: Account) -> None:
-    actions.disconnect(account)
+    with transaction.atomic():
+        actions.disconnect(account)
+        audit.record_account(request.user, "disconnect-account", account)
 
 
 @_button

@@ -7,7 +7,7 @@ from django.http import Http404
 from django.utils import timezone
 
 from jobs import checkpoints, endings, hints, protection, submissions
-from jobs.models import Artifact, Event, FolderRemoval, Job, Submission
+from jobs.models import Artifact, Event, FolderRemoval, Job, Start, Submission
 from jobs.states import IllegalMove, State
 from jobs.transitions import locked, record
 
@@ -90,6 +90,7 @@ def abandon(job_id: int) -> None:
         job.submissions.filter(settled=None).update(settled=now)
         job.submissions.exclude(ended=None).update(closed=True)
         job.starts.filter(ended=None).update(ended=now)
+        Start.objects.filter(unheard_in__job=job, ended=None).update(ended=now)
         if job.state != State.SYNCING:
             endings.end(job, State.CANCELLED)
         under_way = job.artifacts.filter(stage__in=Artifact.UNDER_WAY)

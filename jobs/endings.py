@@ -21,6 +21,8 @@ def end(job: Job, outcome: State, reason: str = "") -> None:
     if job.is_trial and outcome != State.CANCELLED:
         outcome, reason = trials.conclude(job, reason)
     diagnosis.at_end(job, outcome, reason)
+    if (job.intervention.get("action"), outcome) in (("pause", State.PAUSED), ("cancel", State.CANCELLED)):
+        reason = job.staff_note
     job.outcome, job.reason = outcome, reason
     if job.state != State.SYNCING:
         move(job, State.SYNCING, "Fetching its last files.", reason)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.utils import timezone
+
 from gpuportal.doctor.findings import Finding
 from jobs.models import Event, Job
 from jobs.states import State
@@ -23,6 +25,10 @@ def put(job: Job, source: str, found: Sequence[Finding]) -> None:
         is_news = finding.cause not in known and not finding.fatal
         if is_news and job.events.filter(kind=Event.Kind.FINDING).count() < MAX_EVENTS:
             job.events.create(kind=Event.Kind.FINDING, text=finding.title)
+        if is_news and source != QUEUE and (start := job.starts.only("job").last()):
+            start.symptoms.update_or_create(
+                cause=finding.cause, defaults={"title": finding.title, "time": timezone.now()}
+            )
     kept = [fields for fields in job.findings if _source(fields) != source]
     every = [*kept, *({**finding.to_json(), "source": source} for finding in found)]
     job.findings = sorted(every, key=lambda fields: (not fields["fatal"], SOURCES.index(_source(fields))))

@@ -40,6 +40,8 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
         job.outcome, job.finished = state, timezone.now()
     elif state != State.SYNCING:
         job.outcome, job.finished, job.exit_code = "", None, None
+    if state == State.SUBMITTING:
+        job.intervention = {}
     if at_rest:
         job.pause_requested = False
 

@@ -1,19 +1,19 @@
 """Each pool's GPUs now, and the GPU-hours that the portal's jobs spent there."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 
-from django.db.models import Q
-from django.utils import timezone
+from django.db.models import OuterRef, Subquery
 
-from clusters.models import Pool
+from clusters.models import Pool, PoolSample
+from jobs.hours import sums
+from jobs.hours.spans import DAYS, Span
+from jobs.hours.sums import Hours
 from jobs.models import Start
 
 
 @dataclass(frozen=True)
 class PoolReport:
-    """The counts are None until the pool has been sampled. Lost hours lie between a last save and an eviction."""
+    """The counts are None until the pool has been sampled. The hours are as `Hours.fields` gives them."""
 
     pool: Pool
     gpus: int | None
@@ -21,29 +21,25 @@ class PoolReport:
     free: int | None
     gpu_hours: float
     lost_gpu_hours: float
+    useful_gpu_hours: float = 0
+    idle_gpu_hours: float | None = None
+    saved_gpu_hours: float = 0
+    unmeasured_gpu_hours: float = 0
 
 
-def report(days: int = 30) -> list[PoolReport]:
-    now = timezone.now()
-    since = now - timedelta(days=days)
-    spent: dict[tuple[int, str], float] = defaultdict(float)
-    lost: dict[tuple[int, str], float] = defaultdict(float)
-    starts = Start.objects.filter(Q(ended=None) | Q(ended__gt=since)).values_list(
-        "cluster", "pool", "gpus", "began", "last_save", "ended", "evicted"
-    )
-    for cluster, name, gpus, began, last_save, ended, evicted in starts.iterator():
-        spent[cluster, name] += gpus * _hours(max(began, since), ended or now)
-        if evicted:
-            lost[cluster, name] += gpus * _hours(max(last_save or began, since), ended or now)
+def report(days: int = DAYS) -> list[PoolReport]:
+    return report_over(Span.last(days))[0]
 
+
+def report_over(span: Span) -> tuple[list[PoolReport], Hours]:
+    """Also the sum of all hours, with those that were spent in none of today's pools."""
+    spent = sums.totals(Start.objects.all(), span, "cluster", "pool")
+    latest = Subquery(PoolSample.objects.filter(pool=OuterRef("pk")).order_by("-time").values("pk")[:1])
+    pools = list(Pool.objects.select_related("cluster").annotate(latest=latest).order_by("cluster", "position", "id"))
+    samples = PoolSample.objects.in_bulk([pool.latest for pool in pools if pool.latest])
     reports = []
-    for pool in Pool.objects.select_related("cluster").order_by("cluster", "position", "id"):
-        sample = None if pool.cluster.unavailable else pool.samples.order_by("time").last()
-        gpus_now, in_use, free = (sample.gpus, sample.in_use, sample.free) if sample else (None, None, None)
-        key = (pool.cluster_id, pool.name)
-        reports.append(PoolReport(pool, gpus_now, in_use, free, spent[key], lost[key]))
-    return reports
-
-
-def _hours(begin: datetime, end: datetime) -> float:
-    return max(0, (end - begin).total_seconds()) / 3600
+    for pool in pools:
+        sample = None if pool.cluster.unavailable else samples.get(pool.latest)
+        counts = (sample.gpus, sample.in_use, sample.free) if sample else (None, None, None)
+        reports.append(PoolReport(pool, *counts, **spent.get((pool.cluster_id, pool.name), Hours()).fields()))
+    return reports, sum(spent.values(), Hours())

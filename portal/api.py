@@ -7,17 +7,18 @@ from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
 from django.views.decorators.csrf import csrf_exempt
-from ninja import NinjaAPI, Query
+from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.security import HttpBearer
 
 from clusters import access, offers
-from jobs import usage
 from jobs.api import routes
 from jobs.api.refusal import Refusal
+from jobs.attention import api as attention
 from jobs.datasets import api as datasets
 from jobs.environments import api as environments
 from jobs.environments import choosing
+from jobs.hours import api as hours
 from jobs.models import Job
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
@@ -37,6 +38,8 @@ api.add_router("", routes.router)
 api.add_router("", environments.router)
 api.add_router("", datasets.router)
 api.add_router("", secrets.router)
+api.add_router("", hours.router)
+api.add_router("", attention.router)
 
 
 @api.get("/clusters")
@@ -53,15 +56,6 @@ def clusters(request: HttpRequest) -> list[dict[str, Any]]:
         }
         for name, account in access.accounts_of(request.user).items()
     ]
-
-
-@api.get("/usage")
-def pool_usage(request: HttpRequest, days: int = Query(30, ge=1, le=3660)) -> dict[str, Any]:  # type: ignore[type-arg]
-    if not request.user.is_staff:
-        raise Refusal(403, "Only staff see pool usage.")
-    return {
-        "pools": [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in usage.report(days)]
-    }
 
 
 def wrong_method_refusals(view: View) -> View:

@@ -12,6 +12,8 @@ urlpatterns = [
     path("", include("jobs.environments.urls")),
     path("", include("jobs.datasets.urls")),
     path("", include("jobs.secrets.urls")),
+    path("", include("jobs.hours.urls")),
+    path("", include("jobs.attention.urls")),
     path("", include("clusters.urls")),
     path("usage", usage.pools, name="usage"),
     path("clusters/add", presets.add, name="add-cluster"),

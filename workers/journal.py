@@ -54,6 +54,8 @@ class _Reader:
         match fields.get("event"):
             case "start" if not self.start.python:
                 self._start(fields)
+            case "sample":
+                measurements.count_idle(self.start, self.job.gpus, fields)
             case "packages":
                 listed = records.items(fields.get("packages"), 5000)
                 self.start.packages = {name: text(version, 100) for name, version in listed}
@@ -173,6 +175,7 @@ class _Reader:
             discovery.note(self.submission, checkpoint)
             self._note_saving(checkpoint)
             self.start.last_save = self._dated(checkpoint)
+            measurements.note_save(self.start, self.time)
             if checkpoint.is_own_files:
                 saved = f"Checkpoint saved of the script's own files, in round {checkpoint.round}."
             else:

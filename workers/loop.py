@@ -29,6 +29,7 @@ from workers import (
     standing,
     statuses,
     submitting,
+    timing,
     transfers,
     waiting,
 )
@@ -56,6 +57,7 @@ class AccountLoop(threading.Thread):
         self._follow, self._tick, self._sample = Every(), Every(), Every()
         self._browse, self._housekeeping, self._offers = Every(), Every(), Every()
         self._environments, self._waiting = Every(), Every()
+        self._timing = Every()
         self._pools: list[tuple[int, str, str]] = []
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
@@ -184,6 +186,8 @@ class AccountLoop(threading.Thread):
             self._problems.pop("submit", None)
         if control.anything_due(link):
             self._aside("control", lambda: control.send_due(link))
+        if timing.due(link).exists() and self._timing.due(account.cluster.tick_seconds - _SLACK):
+            self._aside("timing", lambda: timing.read_due(link))
         if not housekeeping.anything_due(link):
             self._problems.pop("housekeeping", None)
         elif self._housekeeping.due(settings.RETRY_SECONDS):

@@ -1,9 +1,13 @@
-"""Give the doctor what a journal has measured. A value that is missing or makes no sense is unknown."""
+"""Give the doctor and the usage figures what a journal has measured. A value that is missing or makes no sense is unknown."""
+
+from datetime import datetime
 
 from django.conf import settings
 
+from gpuportal.doctor.running.vitals import IDLE_PERCENT
 from gpuportal.doctor.telemetry import Gpu, Pace, Process, Sample
 from jobs.doctoring.examining import Exam
+from jobs.models import Start
 from workers.records import Fields, count, items, number, text, texts
 
 MOST_GPUS, MOST_PROCESSES = 64, 8
@@ -27,6 +31,22 @@ def take_in(exam: Exam, fields: Fields, time: float) -> None:
             metrics = dict(items(fields.get("metrics"), settings.MAX_METRICS))
             if loss := next((name for name in _LOSSES if name in metrics), None):
                 exam.vitals.add_loss(number(metrics[loss]) is not None, _place(fields))
+
+
+def count_idle(start: Start, most_gpus: int, fields: Fields) -> None:
+    """Add one node's sample to the start's GPU-seconds. A GPU that only others keep busy is idle for this job."""
+    if sample := _sample(fields, 0):
+        for gpu in (sample.gpus or ())[:most_gpus]:
+            if gpu.utilisation is not None:
+                start.measured += sample.seconds
+                start.idle += sample.seconds * (gpu.utilisation < IDLE_PERCENT or gpu.ours is False)
+
+
+def note_save(start: Start, now: datetime) -> None:
+    """Call once `last_save` is set. It can lie before `now`, and the samples since then are not of the saved work."""
+    assert start.last_save
+    share = max(0, (start.last_save - start.began) / (now - start.began)) if start.last_save < now > start.began else 1
+    start.measured_at_save, start.idle_at_save = start.measured * share, start.idle * share
 
 
 def _sample(fields: Fields, time: float) -> Sample | None:

@@ -45,6 +45,7 @@ def interrupt(submission: Submission, start: Start, time: datetime, timed_out: b
         not timed_out and (was_assumed or not (submission.unwanted or submission.leaving)),
     )
     start.save()
+    submission.times_due = timezone.now()
     if was_assumed:
         if start.evicted:
             return
@@ -59,11 +60,19 @@ def interrupt(submission: Submission, start: Start, time: datetime, timed_out: b
 
 def evict_all(submission: Submission) -> None:
     """A start that had no warning leaves no last words, so it is taken to have ended when it was last heard."""
+    _ask_scheduler(submission)
     for start in submission.starts.filter(ended=None):
         interrupt(submission, start, start.last_seen)
 
 
 def close_all(submission: Submission) -> None:
+    _ask_scheduler(submission)
     for start in submission.starts.filter(ended=None):
         start.ended = start.last_seen
         start.save()
+
+
+def _ask_scheduler(submission: Submission) -> None:
+    """A start that ran unheard has now been heard, or has ended. If it has, `timing` enters it again."""
+    submission.unheard_starts.filter(ended=None).delete()
+    submission.times_due = timezone.now()

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from clusters.models import Cluster
 from gpuportal.schedulers.values import Cause, Phase, Status
 from jobs.models import Job, Submission
 from jobs.states import State
@@ -92,14 +93,18 @@ def _end(submission: Submission, status: Status) -> None:
     submission.ended, submission.exit_code = timezone.now(), status.exit_code
     submission.end_cause, submission.end_reason = (status.cause or Cause.OTHER).value, records.text(status.reason, 2000)
     submission.closed = submission.settled is not None
+    submission.times_due = submission.ended
 
 
 def _mirror(job: Job, submission: Submission, status: Status) -> None:
     state, reason = _STATES[status.phase], _reason(job, status)
     if state == job.state:
         job.reason = reason
+        if reason and job.cluster.scheduler == Cluster.Scheduler.HTCONDOR:  # it gives one for starts that fail
+            submission.times_due = timezone.now()
         return
     if state == State.RUNNING:
+        submission.times_due = timezone.now()
         submission.node = submission.node or records.text(status.node, 255)
         move(job, state, "Running.")
     elif state == State.QUEUED:

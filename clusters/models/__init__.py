@@ -1,7 +1,18 @@
 from clusters.models.account import Account
+from clusters.models.audit import AuditEntry
 from clusters.models.checkup import Checkup
 from clusters.models.cluster import Cluster, Environment
 from clusters.models.environment import OwnEnvironment
 from clusters.models.pool import JobLength, Pool, PoolSample
 
-__all__ = ["Account", "Checkup", "Cluster", "Environment", "JobLength", "OwnEnvironment", "Pool", "PoolSample"]
+__all__ = [
+    "Account",
+    "AuditEntry",
+    "Checkup",
+    "Cluster",
+    "Environment",
+    "JobLength",
+    "OwnEnvironment",
+    "Pool",
+    "PoolSample",
+]

@@ -16,7 +16,7 @@ from gpuportal.schedulers.flags import check_handle, check_request
 from gpuportal.schedulers.offers import Offers
 from gpuportal.schedulers.prospects import Survey
 from gpuportal.schedulers.transport import Transport
-from gpuportal.schedulers.values import Absent, Handle, Phase, PoolQuery, PoolUsage, Request, Status
+from gpuportal.schedulers.values import Absent, Allocation, Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 T = TypeVar("T")
 
@@ -145,6 +145,10 @@ class Scheduler(ABC):
         _checked(list(requests))
         return contextlib.closing(self._survey(requests))
 
+    def allocations(self, handles: Sequence[Handle]) -> dict[str, list[Allocation]]:
+        """When each job has held its nodes, by its token and in order. Empty where no record is left."""
+        return self._allocations(handles) if _checked(handles) else {}
+
     @abstractmethod
     def usage(self, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         """Count everybody's GPUs. One that is in use counts in the first pool that can claim it."""
@@ -175,6 +179,9 @@ class Scheduler(ABC):
     @abstractmethod
     def _history(self, tokens: Sequence[str]) -> Listing:
         """The scheduler's own records: empty where it keeps none."""
+
+    @abstractmethod
+    def _allocations(self, handles: Sequence[Handle]) -> dict[str, list[Allocation]]: ...
 
     @abstractmethod
     def _survey(self, requests: Mapping[Handle, Request]) -> Survey: ...

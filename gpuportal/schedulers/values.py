@@ -103,6 +103,16 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Allocation:
+    """One stay of a job on its nodes, in the scheduler's seconds since 1970. `ended` is None if it tells no end."""
+
+    began: float
+    ended: float | None = None
+    node: str = ""
+    partition: str = ""
+
+
+@dataclass(frozen=True)
 class PoolQuery:
     """Which GPUs are a pool's: HTCondor's slots that match `constraint` (all, if empty), or Slurm's `partition`."""
 

@@ -38,6 +38,7 @@ def job(row: Job) -> dict[str, Any]:
         "node": last.node or None,
         "folder": last.folder,
         "start_from": row.start_from or None,
+        "intervention": row.intervention or None,
         "needs_portal": last.needs_portal,
         "connection_problem": None if row.is_finished else row.account.problem or None,
     }

@@ -8,10 +8,15 @@ from jobs.models.submission import Submission
 
 
 class Start(models.Model):
-    """One execution on a node, timed by the node's clock. It outlives its job, since its GPU-hours were spent."""
+    """One execution on a node. It outlives its job, since its GPU-hours were spent.
+
+    `began` and `ended` are the scheduler's once it has told them. All other times are by the node's clock.
+    A start of which only the scheduler knows has no job and no submission, and is `unheard_in` one.
+    """
 
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="starts")
     submission = models.ForeignKey(Submission, models.SET_NULL, null=True, related_name="starts")
+    unheard_in = models.ForeignKey(Submission, models.SET_NULL, null=True, related_name="unheard_starts")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="starts")
     group = models.ForeignKey("Group", models.SET_NULL, null=True, related_name="starts")
     cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="starts")
@@ -27,10 +32,19 @@ class Start(models.Model):
     direct = models.BooleanField(default=True, help_text="Off: it cannot reach the job folder, as without chirp.")
 
     began = models.DateTimeField()
+    first_seen = models.DateTimeField(
+        null=True, help_text="The runner's `began`, once the scheduler's has replaced it."
+    )
     last_seen = models.DateTimeField()
     last_save = models.DateTimeField(null=True)
     ended = models.DateTimeField(null=True)
     evicted = models.BooleanField(default=False)
+
+    # In GPU-seconds: those that telemetry covers, the idle among them, and both as they stood at `last_save`.
+    measured = models.FloatField(default=0)
+    idle = models.FloatField(default=0)
+    measured_at_save = models.FloatField(default=0)
+    idle_at_save = models.FloatField(default=0)
 
     epoch_began = models.DateTimeField(null=True)
     epoch_seconds = models.FloatField(null=True, help_text="A moving average.")
@@ -39,7 +53,17 @@ class Start(models.Model):
     class Meta:
         ordering = ["number"]
         constraints = [models.UniqueConstraint(fields=["submission", "folder"], name="start_folder")]
-        indexes = [models.Index(fields=["ended"])]
+        indexes = [
+            models.Index(fields=["ended"]),
+            # All that GPU-hours are summed from, so that no row is read: each holds a long list of packages.
+            models.Index(
+                fields=[
+                    *("ended", "began", "last_save", "evicted", "gpus", "cluster", "pool", "owner", "group"),
+                    *("measured", "idle", "measured_at_save", "idle_at_save"),
+                ],
+                name="start_hours",
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"start {self.number}"
@@ -48,6 +72,21 @@ class Start(models.Model):
     def folder_number(self) -> int:
         """It can be ahead of `number`, since a start that dies before its first word is not counted."""
         return int(self.folder.rpartition("/")[2])
+
+
+class Symptom(models.Model):
+    """When a finding appeared in a start. The job itself drops its findings at its next start."""
+
+    start = models.ForeignKey(Start, models.CASCADE, related_name="symptoms")
+    cause = models.CharField(max_length=50)
+    title = models.TextField()
+    time = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["start", "cause"], name="one_symptom")]
+
+    def __str__(self) -> str:
+        return self.title
 
 
 class Event(models.Model):

@@ -71,6 +71,7 @@ class Job(models.Model):
     exit_code = models.IntegerField(null=True)
     cancel_requested = models.BooleanField(default=False)
     pause_requested = models.BooleanField(default=False)
+    intervention = models.JSONField(default=dict, help_text="Staff's pause or cancellation, until it is resumed.")
     created = models.DateTimeField(default=timezone.now)
     finished = models.DateTimeField(null=True)
     revision = models.PositiveBigIntegerField(default=0, help_text="Grows with every change that a page could show.")
@@ -93,7 +94,11 @@ class Job(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["owner", "-id"]), models.Index(fields=["owner", "state", "-id"])]
+        indexes = [
+            models.Index(fields=["owner", "-id"]),
+            models.Index(fields=["owner", "state", "-id"]),
+            models.Index(fields=["state", "finished"]),
+        ]
 
     def __str__(self) -> str:
         return f"job {self.pk}"
@@ -125,6 +130,13 @@ class Job(models.Model):
     @property
     def command_line(self) -> list[str]:
         return [*(self.command or ["bash" if self.is_shell else "python", self.entry]), *self.arguments]
+
+    @property
+    def staff_note(self) -> str:
+        done = {"pause": "Paused", "cancel": "Cancelled"}.get(self.intervention.get("action", ""))
+        return (
+            f"{done} by {self.intervention['by']}, of the portal's staff: {self.intervention['reason']}" if done else ""
+        )
 
     @property
     def is_finished(self) -> bool:

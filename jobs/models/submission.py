@@ -46,6 +46,7 @@ class Submission(models.Model):
     exit_code = models.IntegerField(null=True)
     closed = models.BooleanField(default=False, help_text="Nothing more is to be asked of the scheduler.")
     settled = models.DateTimeField(null=True, help_text="When its job folder had no more to say about the job.")
+    times_due = models.DateTimeField(null=True, db_index=True, help_text="When to ask for its starts' times.")
 
     # These are kept on the last submission that used the folder.
     tidy_due = models.DateTimeField(null=True, db_index=True, help_text="When to see whether its folder can go.")

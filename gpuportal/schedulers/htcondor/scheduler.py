@@ -13,10 +13,10 @@ from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batc
 from gpuportal.schedulers.errors import ClusterError, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
-from gpuportal.schedulers.htcondor import feed, setbacks, slots, spool, states, submit_file, survey
+from gpuportal.schedulers.htcondor import allocations, feed, setbacks, slots, spool, states, submit_file, survey
 from gpuportal.schedulers.offers import Offers, names
 from gpuportal.schedulers.prospects import Setback, Survey
-from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
+from gpuportal.schedulers.values import Allocation, Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 HISTORY_SCAN_LIMIT = 20_000  # a busy site's history is too long to read in one call
 MOST_RETURNS = 3  # starts that a withdrawn job gets to return its files, before they are given up
@@ -78,6 +78,10 @@ class HTCondor(Scheduler):
                 if setback := setbacks.parse(reply.text, handle.id):
                     found[handle] = setback
         return found
+
+    def _allocations(self, handles: Sequence[Handle]) -> dict[str, list[Allocation]]:
+        replies = self._transport.run_each(list(map(allocations.read, handles)))
+        return {handle.token: allocations.parse(reply.text) for handle, reply in zip(handles, replies, strict=True)}
 
     def _survey(self, requests: Mapping[Handle, Request]) -> Survey:
         thrown_back = self._setbacks(list(requests))

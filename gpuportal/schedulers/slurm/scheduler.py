@@ -10,8 +10,8 @@ from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.offers import Offers
 from gpuportal.schedulers.prospects import Survey
-from gpuportal.schedulers.slurm import gpus, inventory, limits, notes, states, submit_file, survey
-from gpuportal.schedulers.values import Handle, Phase, PoolQuery, PoolUsage, Request, Status
+from gpuportal.schedulers.slurm import allocations, gpus, inventory, limits, notes, states, submit_file, survey
+from gpuportal.schedulers.values import Allocation, Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 SAVING_SECONDS = 600  # that a withdrawn job gets, before it is cancelled
 ACCOUNTING_DAYS = 30
@@ -103,6 +103,19 @@ class Slurm(Scheduler):
         if _NO_ACCOUNTING.search(reply.complaint):
             return {}
         raise Unreachable(f"Slurm did not list its records: {reply.complaint}")
+
+    def _allocations(self, handles: Sequence[Handle]) -> dict[str, list[Allocation]]:
+        names = ",".join(submit_file.NAME_PREFIX + handle.token for handle in handles)
+        every_run = f"sacct -n -P -X -D -S now-{ACCOUNTING_DAYS}days --name={names} -o {allocations.FORMAT}"
+        listing = self._run(f"SLURM_TIME_FORMAT=%s {every_run} || {allocations.QUEUE_COMMAND}")
+        listed = allocations.parse_listed(listing.text)
+        replies = self._transport.run_each(list(map(allocations.read, handles)))
+        return {
+            handle.token: allocations.merge(
+                listed.get((handle.token, handle.id), []), allocations.parse_noted(reply.text)
+            )
+            for handle, reply in zip(handles, replies, strict=True)
+        }
 
     def _survey(self, requests: Mapping[Handle, Request]) -> Survey:
         pending = survey.parse_jobs(self._list(survey.JOBS_COMMAND, "queue"))

@@ -1,7 +1,7 @@
 """Write job.sbatch. Its paths are relative to the job folder, where sbatch runs."""
 
 from gpuportal.schedulers import launcher, receipts
-from gpuportal.schedulers.slurm import notes
+from gpuportal.schedulers.slurm import allocations, notes
 from gpuportal.schedulers.values import Request
 
 NAME_PREFIX = "gpuportal-"  # the token goes in the name, because accounting does not keep a comment
@@ -22,7 +22,8 @@ restarts=${{SLURM_RESTART_COUNT:-0}}
 logged=$(wc -c < {log})
 
 # Without accounting, Slurm soon forgets a job. The note tells how it ended.
-note() {{ echo "$restarts $1 ${{2:-0}}" >> {note}; }}
+note() {{ echo "$restarts $1 ${{2:-0}}" >> {note}; [ "$1" = began ] || clock ended "$(date +%s)"; }}
+clock() {{ echo "$restarts $*" 2>/dev/null >> {times}; }}
 finish() {{ note "$1" "$2"; exit "$2"; }}
 ask() {{ squeue -h -t all -j "$SLURM_JOB_ID" -O "$1:40" 2>/dev/null | tr -d ' '; }}
 said() {{ tail -c +$((logged + 1)) {log} | grep -qE "$1"; }}
@@ -41,6 +42,7 @@ ended() {{
     fi
     note $why $status
     is_requeued && note requeued
+    clock ended "$(SLURM_TIME_FORMAT=%s ask EndTime)"
     [ "$step" ] && wait "$step" 2>/dev/null
     exit $status
 }}
@@ -69,6 +71,9 @@ leave() {{
 
 [ -e {withdrawn} ] && finish cancelled {cancelled}
 note began
+granted=${{SLURM_JOB_START_TIME:-$(SLURM_TIME_FORMAT=%s ask StartTime)}}
+[[ $granted =~ ^[0-9]+$ ]] || granted=$(date +%s)
+clock began "$granted" "$SLURM_JOB_PARTITION" "$SLURM_JOB_NODELIST"
 (while sleep {heartbeat} && kill -0 $$; do touch -c {note}; done) &> /dev/null &
 
 # The limit may be the partition's, so Slurm is asked.
@@ -127,6 +132,7 @@ def render(request: Request) -> str:
     body = _BODY.format(
         receipt=receipts.receipt(request),
         note=notes.path(request),
+        times=allocations.path(request),
         withdrawn=notes.withdrawn(request),
         cpus=request.cpus,
         before_step=_BEFORE_STEP.format(folder=receipts.folder(request)) if spans else "",

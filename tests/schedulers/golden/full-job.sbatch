@@ -16,7 +16,8 @@ restarts=${SLURM_RESTART_COUNT:-0}
 logged=$(wc -c < launcher.log)
 
 # Without accounting, Slurm soon forgets a job. The note tells how it ended.
-note() { echo "$restarts $1 ${2:-0}" >> submits/00c0ffee/ending; }
+note() { echo "$restarts $1 ${2:-0}" >> submits/00c0ffee/ending; [ "$1" = began ] || clock ended "$(date +%s)"; }
+clock() { echo "$restarts $*" 2>/dev/null >> submits/00c0ffee/times; }
 finish() { note "$1" "$2"; exit "$2"; }
 ask() { squeue -h -t all -j "$SLURM_JOB_ID" -O "$1:40" 2>/dev/null | tr -d ' '; }
 said() { tail -c +$((logged + 1)) launcher.log | grep -qE "$1"; }
@@ -35,6 +36,7 @@ ended() {
     fi
     note $why $status
     is_requeued && note requeued
+    clock ended "$(SLURM_TIME_FORMAT=%s ask EndTime)"
     [ "$step" ] && wait "$step" 2>/dev/null
     exit $status
 }
@@ -63,6 +65,9 @@ leave() {
 
 [ -e submits/00c0ffee/withdrawn ] && finish cancelled 77
 note began
+granted=${SLURM_JOB_START_TIME:-$(SLURM_TIME_FORMAT=%s ask StartTime)}
+[[ $granted =~ ^[0-9]+$ ]] || granted=$(date +%s)
+clock began "$granted" "$SLURM_JOB_PARTITION" "$SLURM_JOB_NODELIST"
 (while sleep 20 && kill -0 $$; do touch -c submits/00c0ffee/ending; done) &> /dev/null &
 
 # The limit may be the partition's, so Slurm is asked.

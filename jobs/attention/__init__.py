@@ -1,0 +1,1 @@
+"""What needs the attention of staff, and what they can do about it."""

@@ -1,0 +1,45 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query, Router, Schema
+
+from jobs import usage
+from jobs.api.refusal import Refusal
+from jobs.hours import exports, history, spans
+
+router = Router()
+
+
+class Selection(Schema):
+    since: str = ""
+    until: str = ""
+    by: str = ""
+    group: str = ""
+    user: str = ""
+    cluster: str = ""
+    pool: str = ""
+
+
+@router.get("/usage")
+def pool_usage(
+    request: HttpRequest,
+    days: int = Query(spans.DAYS, ge=1, le=3660),  # type: ignore[type-arg]
+    since: str = "",
+    until: str = "",
+) -> dict[str, Any]:
+    if not request.user.is_staff:
+        raise Refusal(403, "Only staff see pool usage.")
+    span = spans.read(since, until, days)
+    reports, total = usage.report_over(span)
+    pools = [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in reports]
+    return {"pools": pools, **vars(span), "total": total.fields()}
+
+
+@router.get("/usage/history")
+def usage_history(request: HttpRequest, selection: Query[Selection]) -> dict[str, Any]:
+    return exports.as_json(history.read(request.user, selection.dict()))
+
+
+@router.get("/usage/history.csv")
+def usage_history_csv(request: HttpRequest, selection: Query[Selection], table: str = exports.ROWS) -> HttpResponse:
+    return exports.as_csv(history.read(request.user, selection.dict()), table)

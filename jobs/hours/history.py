@@ -1,0 +1,138 @@
+"""The GPU-hours that a user may see, by pool, group or user, and over time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q, QuerySet
+
+from clusters.models import Cluster
+from jobs.api.refusal import Refusal
+from jobs.hours import spans, sums
+from jobs.hours.spans import Span
+from jobs.hours.sums import Hours, Key
+from jobs.models import Group, Membership, Start
+
+POOL, GROUP, USER = "pool", "group", "user"
+FILTERS = ("group", "user", "cluster", "pool")
+MOST_LINES = 5
+
+_KEYS = {POOL: ("cluster", "pool"), GROUP: ("group", ""), USER: ("owner", "")}
+_LOOKUPS = {"group": "group__name", "user": "owner__username", "cluster": "cluster__name"}
+_NAMELESS = {POOL: "Removed cluster", GROUP: "No group", USER: "Removed users"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """`names` are the filters that select it. A name is None if it has been removed, or was never known."""
+
+    key: Key
+    names: dict[str, str | None]
+    label: str
+    hours: Hours
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    hours: list[Hours]
+
+
+@dataclass(frozen=True)
+class History:
+    """`scope` says whose starts these are: all, a group's or the viewer's own."""
+
+    span: Span
+    by: str
+    filters: dict[str, str]
+    scope: str
+    starts: QuerySet[Start]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The largest first. A group's members are listed even if they have used nothing."""
+        spent = sums.totals(self.starts, self.span, *_KEYS[self.by])
+        if self.by == USER and [*self.filters] == [GROUP]:
+            members = Membership.objects.filter(group__name=self.filters[GROUP]).values_list("user", flat=True)
+            spent = {(member, ""): Hours() for member in members} | spent
+        model: Any = {POOL: Cluster, GROUP: Group, USER: get_user_model()}[self.by]
+        names = dict(model.objects.values_list("pk", "username" if self.by == USER else "name"))
+        rows = [self._row(key, names.get(key[0]), hours) for key, hours in spent.items()]
+        return sorted(rows, key=lambda row: (-row.hours.total, row.label))
+
+    @property
+    def total(self) -> Hours:
+        return sum((row.hours for row in self.rows), Hours())
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """The largest rows step by step, and the rest as one."""
+        rows = [row for row in self.rows if row.hours.total]
+        named = rows if len(rows) <= MOST_LINES + 1 else rows[:MOST_LINES]
+        *each, rest = sums.by_step(self.starts, self.span, [self._selecting(row.key) for row in named])
+        lines = [Line(row.label, hours) for row, hours in zip(named, each, strict=True)]
+        return lines if len(named) == len(rows) else [*lines, Line(f"{len(rows) - len(named):,} others", rest)]
+
+    @property
+    def steps(self) -> list[tuple[Span, Hours]]:
+        return [
+            (step, sum((line.hours[index] for line in self.lines), Hours()))
+            for index, step in enumerate(self.span.steps)
+        ]
+
+    def _row(self, key: Key, name: str | None, hours: Hours) -> Row:
+        label = name or _NAMELESS[self.by]
+        if self.by != POOL:
+            return Row(key, {self.by: name}, label, hours)
+        return Row(key, {"cluster": name, "pool": key[1] or None}, f"{label} / {key[1] or 'pool not known'}", hours)
+
+    def _selecting(self, key: Key) -> Q:
+        return Q(**{field: value for field, value in zip(_KEYS[self.by], key, strict=True) if field})
+
+
+def led_by(viewer: Any) -> QuerySet[Group]:
+    """The groups whose usage the viewer may see."""
+    if viewer.is_staff:
+        return Group.objects.all()
+    return Group.objects.filter(memberships__user=viewer.pk, memberships__is_lead=True)
+
+
+def read(viewer: Any, asked: Mapping[str, Any]) -> History:
+    """From the parameters that page and API share."""
+    # PostgreSQL cannot even compare with a null character.
+    given = {name: asked.get(name, "").replace("\0", " ").strip() for name in ("since", "until", "by", *FILTERS)}
+    filters = {name: given[name] for name in FILTERS if given[name]}
+    by = given["by"] or (USER if GROUP in filters else POOL)
+    if by not in _KEYS:
+        raise Refusal.of_fields({"by": [f"Choose {POOL}, {GROUP} or {USER}."]})
+    span, scope = spans.read(given["since"], given["until"]), _scope(viewer, filters)
+    starts = Start.objects.filter(owner=viewer.pk) if scope == "own" else Start.objects.all()
+    starts = starts.filter(**{_LOOKUPS.get(name, name): value for name, value in filters.items()})
+    return History(span, by, filters, scope, starts)
+
+
+def _scope(viewer: Any, filters: Mapping[str, str]) -> str:
+    if viewer.is_staff:
+        _check_names(filters)
+        return GROUP if GROUP in filters else "all"
+    if GROUP in filters and led_by(viewer).filter(name=filters[GROUP]).exists():
+        return GROUP
+    if GROUP in filters and filters.get(USER) != viewer.username:
+        raise Refusal(403, "Only staff and a group's leads see its usage. Your own share of it is under by=group.")
+    if filters.get(USER, viewer.username) != viewer.username:
+        raise Refusal(403, "Only staff see another user's usage. A lead sees a member's by naming the group too.")
+    return "own"
+
+
+def _check_names(filters: Mapping[str, str]) -> None:
+    """A misspelt name would look like no usage at all."""
+    known: dict[str, QuerySet[Any]] = {
+        GROUP: Group.objects.filter(name=filters.get(GROUP)),
+        USER: get_user_model().objects.filter(username=filters.get(USER)),
+        "cluster": Cluster.objects.filter(name=filters.get("cluster")),
+    }
+    for name, rows in known.items():
+        if name in filters and not rows.exists():
+            raise Refusal(404, f"There is no {name} “{filters[name][:100]}”.")
