@@ -16,6 +16,8 @@ urlpatterns = [
     path("", include("jobs.sweeps.urls")),
     path("", include("jobs.comparing.urls")),
     path("", include("jobs.notifications.urls")),
+    path("", include("jobs.hours.urls")),
+    path("", include("jobs.attention.urls")),
     path("", include("clusters.urls")),
     path("", include("portal.tokens.urls")),
     path("usage", usage.pools, name="usage"),

@@ -1,4 +1,5 @@
 from clusters.models.account import Account
+from clusters.models.audit import AuditEntry
 from clusters.models.checkup import Checkup
 from clusters.models.cluster import Cluster, Environment
 from clusters.models.environment import OwnEnvironment
@@ -7,6 +8,7 @@ from clusters.models.pool import JobLength, Pool, PoolSample
 
 __all__ = [
     "Account",
+    "AuditEntry",
     "Checkup",
     "Cluster",
     "Environment",
