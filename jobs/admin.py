@@ -1,1 +1,2 @@
-from jobs.groups import admin  # noqa: F401
+import jobs.groups.admin
+import jobs.notifications.admin  # noqa: F401

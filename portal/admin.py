@@ -7,7 +7,6 @@ from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-import jobs.notifications.admin  # noqa: F401
 from clusters import audit
 from portal.models import ApiToken, User
 from portal.views import signin

@@ -12,15 +12,14 @@ from ninja.errors import AuthenticationError, ValidationError
 from ninja.security import HttpBearer
 
 from clusters import access, offers
-from jobs import usage
 from jobs.api import paging, routes
 from jobs.api.refusal import Refusal
+from jobs.attention import api as attention
 from jobs.comparing import api as comparing
 from jobs.datasets import api as datasets
 from jobs.environments import api as environments
 from jobs.environments import choosing
 from jobs.groups import api as groups
-from jobs.attention import api as attention
 from jobs.hours import api as hours
 from jobs.models import Job
 from jobs.notifications import api as notifications

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clusters import audit
-from jobs import actions
+from jobs import actions, notifications
 from jobs.api.refusal import Refusal
 from jobs.models import Event, Job
 from jobs.states import IllegalMove
@@ -36,6 +36,7 @@ def intervene(actor: Any, action: str, number: str, reason: str) -> Job:
             record(job, Event.Kind.REQUEST, job.staff_note)
         (actions.pause if action == PAUSE else actions.cancel)(job_id)
         audit.record(actor, action, job.owner, job.name, reason, job_id)
+        notifications.tell_owner(job, job.staff_note)
     job.refresh_from_db()
     return job
 

@@ -1,14 +1,14 @@
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest, HttpResponse, QueryDict
 from ninja import Query, Router, Status
 
-from jobs.api import fields
+from jobs.api import fields, idempotency
 from jobs.api.refusal import Refusal
 from jobs.comparing import choosing
 from jobs.intake.uploads import TOO_LARGE
@@ -86,13 +86,17 @@ def list_sweeps(
 
 
 @router.post("/sweeps", response={201: dict})
-def create_sweep(request: HttpRequest) -> Status[Json]:
-    form = SweepForm(_user(request), _fields(request), request.FILES)
-    plan = _plan(form)
-    if form.draft.trial:
-        raise Refusal.of_fields({"trial": ["A sweep cannot be a trial run. Try one of its jobs with POST /jobs."]})
-    sweep = making.submit(form.draft, plan)
-    return Status(201, {**_shapes(request, [sweep])[0], "warnings": [*form.draft.warnings, *plan.notes]})
+def create_sweep(request: HttpRequest, response: HttpResponse) -> Status[Json]:
+    def make(claim: Callable[[Sweep], None]) -> Sweep:
+        form = SweepForm(_user(request), _fields(request), request.FILES)
+        plan = _plan(form)
+        if form.draft.trial:
+            raise Refusal.of_fields({"trial": ["A sweep cannot be a trial run. Try one of its jobs with POST /jobs."]})
+        return making.submit(form.draft, plan, claim)
+
+    sweep = idempotency.once(request, response, Sweep, make)
+    warnings = sweep.jobs.values_list("warnings", flat=True).last()
+    return Status(201, {**_shapes(request, [sweep])[0], "warnings": warnings or []})
 
 
 @router.post("/sweeps/preview")

@@ -14,7 +14,17 @@ from gpuportal.schedulers.census import Census, OwnJob
 from gpuportal.schedulers.errors import ClusterError, Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
-from gpuportal.schedulers.htcondor import allocations, counting, feed, setbacks, slots, spool, states, submit_file, survey
+from gpuportal.schedulers.htcondor import (
+    allocations,
+    counting,
+    feed,
+    setbacks,
+    slots,
+    spool,
+    states,
+    submit_file,
+    survey,
+)
 from gpuportal.schedulers.offers import Offers, names
 from gpuportal.schedulers.prospects import Setback, Survey
 from gpuportal.schedulers.values import Allocation, Handle, Phase, PoolQuery, PoolUsage, Request, Status

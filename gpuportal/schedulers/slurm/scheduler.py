@@ -11,7 +11,17 @@ from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import Reply
 from gpuportal.schedulers.offers import Offers
 from gpuportal.schedulers.prospects import Survey
-from gpuportal.schedulers.slurm import allocations, counting, gpus, inventory, limits, notes, states, submit_file, survey
+from gpuportal.schedulers.slurm import (
+    allocations,
+    counting,
+    gpus,
+    inventory,
+    limits,
+    notes,
+    states,
+    submit_file,
+    survey,
+)
 from gpuportal.schedulers.values import Allocation, Handle, Phase, PoolQuery, PoolUsage, Request, Status
 
 SAVING_SECONDS = 600  # that a withdrawn job gets, before it is cancelled
