@@ -56,7 +56,8 @@ class Episode:
     def course(self) -> str:
         if self.unit == "item":
             rates = (f"{1 / seconds:,.{int(seconds > 0.01)}f}" for seconds in (self.usual, self.first, self.now))
-            return "It trained on {} samples or tokens a second until {when}, then {}, and last {}.".format(*rates, when=self.when)
+            usual, first, now = rates
+            return f"It trained on {usual} samples or tokens a second until {self.when}, then {first}, and last {now}."
         text = f"It took {amounts.seconds(self.usual)} {amounts.each(self.unit)} until {self.when}, then "
         text += amounts.seconds(self.first)
         if self.worst > CALM * self.first:

@@ -85,6 +85,7 @@ nvcc fatal   : Unsupported gpu architecture 'compute_89'
 """,
     "gpu-busy": r"""
 RuntimeError: Failed to create CUDA context (compute-exclusive mode)
+ValueError: Free memory on device (6.1/79.1 GiB) on startup is less than desired GPU memory utilization (0.9, 71 GiB).
 RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable
 InternalError: failed call to cuDevicePrimaryCtxRetain: CUDA_ERROR_DEVICE_UNAVAILABLE
 RuntimeError: No CUDA GPUs are available

@@ -112,3 +112,25 @@ def test_a_lasting_fall_in_throughput_is_a_slowdown(wording, slow_lines, tmp_pat
     found = json.loads(explain(capsys, tmp_path / "log", "--json"))["findings"]
     told = "It trained on 3,200 samples or tokens a second until step 130, then 800, and last 800."
     assert [finding["evidence"] for finding in found] == [told] * (slow_lines > 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "causes"),
+    [
+        ("Epoch 0:  50%|##  | {}0/480 [00:50<00:50,  4.76it/s, v_num=3, train_loss=nan.0]", ["nan-loss"]),
+        ("{{'loss': 0.0, 'grad_norm': nan, 'learning_rate': 2e-05, 'epoch': 0.{}}}", ["nan-loss"]),
+        ("{{'loss': 0.4, 'grad_norm': nan, 'learning_rate': 2e-05, 'epoch': 0.{}}}", []),
+        ("{{'loss': 0.0, 'grad_norm': 0.0, 'learning_rate': 2e-05, 'epoch': 0.{}}}", []),
+    ],
+)
+def test_a_nan_loss_is_known_as_the_trainers_disguise_it(line, causes, tmp_path, capsys):
+    (tmp_path / "log").write_text("".join(f"{line.format(number)}\n" for number in range(1, 5)))
+    found = json.loads(explain(capsys, tmp_path / "log", "--json"))["findings"]
+    assert [finding["cause"] for finding in found] == causes
+
+
+def test_a_log_that_counts_samples_still_shows_its_wait_for_data(tmp_path, capsys):
+    line = "Train Epoch: 0 [{}/2905088 (2%)] Data (t): 2.6 Batch (t): 2.9 Loss: 3.8\n"
+    (tmp_path / "log").write_text("".join(line.format(51200 * number) for number in range(1, 9)))
+    (finding,) = json.loads(explain(capsys, tmp_path / "log", "--json"))["findings"]
+    assert finding["cause"] == "slow-data-loading" and "2.6 s" in finding["evidence"]

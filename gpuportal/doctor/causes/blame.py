@@ -23,7 +23,14 @@ _OWN_BUG = re.compile(r"\b(?:Name|Type|Attribute|Key|Index|Value|UnboundLocal|Ze
 _FOLLOWS = {
     "missing-output": _ALL,
     "missing-input": _ALL - {""},
-    "missing-module": {"no-internet", "disk-full", "glibc-too-old", "keras-version", "gpu-arch-unsupported", "cuda-mismatch"},
+    "missing-module": {
+        "no-internet",
+        "disk-full",
+        "glibc-too-old",
+        "keras-version",
+        "gpu-arch-unsupported",
+        "cuda-mismatch",
+    },
     "cuda-mismatch": {"glibc-too-old", "gpu-hardware", "gpu-arch-unsupported"},
     "corrupt-checkpoint": {*_CRASHES, "no-internet"},
     "disk-full": {"shared-memory"},

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from gpuportal.doctor import terminal
@@ -10,6 +11,7 @@ from gpuportal.doctor.causes.rule import Role, Rule, Wording
 from gpuportal.doctor.causes.rules import BY_NAME, RULES
 from gpuportal.doctor.causes.voice import Voice
 
+MOST_LEADS = 8  # with more, it is as quick to look at every shape
 TABLE_ROW_BYTES = 4  # the least that is left of a row of numbers
 _WORDINGS = [Wording(rule, line.strip()) for rule in RULES for line in rule.wordings.splitlines() if line.strip()]
 _EXCEPTION = re.compile(rb"[a-z]error\b|exception\b")
@@ -57,10 +59,13 @@ _NOTHING = Suspicion((), False, False)
 _PROGRESS = Suspicion((), False, True)
 
 
-def is_dull(shapes: bytes) -> bool:
-    """Even all their words together make no message."""
-    together = suspect(shapes)
-    return not together.wordings and not together.exception
+def are_dull(shapes: Collection[bytes]) -> bool:
+    """None can be a message. Only those are looked at singly that share a word with what all together could say."""
+    together = suspect(b" ".join(shapes))
+    leads = {max(wording.cues, key=len) for wording in together.wordings}
+    if together.exception or len(leads) > MOST_LEADS:
+        return False
+    return not any(suspect(shape).wordings for lead in leads for shape in shapes if lead in shape)
 
 
 def is_repeatable(meaning: Meaning) -> bool:

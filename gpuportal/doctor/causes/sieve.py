@@ -31,10 +31,9 @@ class Sieve:
         first = ledger.lines + 1
         ledger.lines += len(shapes)
         present = set(shapes)
-        if not ledger.wanted and self._notable.isdisjoint(present):
-            new = present.difference(self._suspicions)
-            if matching.is_dull(b" ".join(new)):
-                return
+        may_skip = not ledger.wanted and self._notable.isdisjoint(present)
+        if may_skip and matching.are_dull(present.difference(self._suspicions)):
+            return
         self._learn(present)
         notable, progressing = present & self._notable, present & self._progressing
         if not notable and not (ledger.wanted and progressing):

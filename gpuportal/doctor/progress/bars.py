@@ -23,7 +23,8 @@ _SAMPLES = pattern(r"[0?], +(?:0[0.]*k?|\?) ?(?:img|image|sample|example|ex|tok|
 _THING = r"(?P<thing>it|iters?|iterations?|steps?|batch(?:es)?|ba|updates?|epochs?|ep)\b"
 _DURATION_EACH = pattern(rf"(?<![\w.])(?P<value>{NUMBER} ?{UNIT}) ?(?:/| per ) ?{_THING}(?! ?[:=])")
 _RATE = pattern(rf"(?<![\w.])(?P<value>{NUMBER}) ?{_THING} ?(?:/| per ) ?s(?:ec(?:ond)?)?\b(?! ?[:=])")
-_ITEMS = r"(?:tok(?:en)?|sample|example|ex|im(?:g|age)?|word|frame|seq(?:uence)?)s?[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?\b"
+_ITEM = r"(?:tok(?:en)?|sample|example|ex|im(?:g|age)?|word|frame|seq(?:uence)?)"
+_ITEMS = rf"{_ITEM}s?[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?\b"
 _THROUGHPUTS = (
     pattern(rf"(?<![a-z])(?:{_ITEMS}|throughput|[wtif]ps)[\"']? ?[:=] *(?P<value>{NUMBER})(?![\w.])"),
     pattern(rf"(?<![\w.])(?P<value>{NUMBER}) ?{_ITEMS}(?! ?[:=]| +0)"),

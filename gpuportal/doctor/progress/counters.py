@@ -17,6 +17,7 @@ _EPOCH = pattern(
 )
 _ROUND = pattern(rf"{_PASSING}(?<![\w./-])(?P<word>episode|round|generation){_BETWEEN}(?P<n>0{{1,9}}+){_TOTAL}{_END}")
 _NTH_EPOCH = pattern(r"(?<![\w.])(?P<n>0{1,9})(?:/(?P<total>0{1,9}))?(?:(?:st|nd|rd|-?th) )?epoch\b")
+_BAR_TITLE = pattern(r"[ ;]*+train(?:ing)?:? *\[ *(?P<n>0{1,6})/(?P<total>0{1,6})\]")
 _AFTER = pattern(rf"\bafter (?P<n>{COUNT}) (?:training )?(?:(?P<epochs>epoch)|step|iteration|batche?)(?:s|\(s\))?")
 _STEP = pattern(
     rf"{_PASSING}(?<![\w.-]){_OWN}(?P<word>(?:global|total)[ _]?(?:step|iter)|(?:total_)?timesteps|num_updates|gstep"
@@ -73,7 +74,7 @@ def find_counters(sheet: Sheet) -> bool:
     if epochs:
         sheet.keep(epochs[0], epoch="n", epochs="total")
         sheet.is_passing = bool(epochs[0]["passing"])
-    elif found := _NTH_EPOCH.search(sheet.text):
+    elif found := _NTH_EPOCH.search(sheet.text) or (sheet.layout.bar and _BAR_TITLE.match(sheet.text)):
         sheet.keep(found, epoch="n", epochs="total")
         sheet.strike(found.span())
     if steps and "step" not in sheet.layout.counts:

@@ -35,6 +35,8 @@ class Metrics:
             values[key] = value
             if name.printed != name.text and name.printed != "loss" and len(self.aliases) < MOST_METRICS:
                 self.aliases[name.printed] = key
+        if charted.get("loss") == 0 and math.isnan(charted.get("grad_norm", 0)):
+            return charted, math.nan  # Trainer leaves a NaN loss out of the mean that it prints
         if "loss" in values:
             return charted, charted.get("loss")
         losses = [name for name, _ in found if name.rank == 2] or [name for name, _ in found if name.rank]

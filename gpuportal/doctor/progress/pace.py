@@ -58,7 +58,7 @@ class Pace:
         times, layout = report.times, report.layout
         if "left" in times:
             self.printed_left = times["left"]
-        step = None if position.in_samples else times.get("step")
+        step = None if position.in_samples and "data" not in times else times.get("step")
         if "keras" in times and report.step is not None:
             # Keras rounds to whole seconds, so 1.4 s and 1.6 s would look like a doubling.
             is_rough = not step or step >= 1
@@ -80,9 +80,8 @@ class Pace:
             self.step_seconds = step
             if self.steps_gone or position.step is None:
                 label = layout.bar or ("counted" if layout.counter else "apart")
-                self._add(
-                    "step stated", label, step, self.steps_gone or 1, times.get("data"), *_where(report, position)
-                )
+                count = 1 if position.in_samples else self.steps_gone or 1
+                self._add("step stated", label, step, count, times.get("data"), *_where(report, position))
                 self.steps_gone = 0
         elif plain and is_of_step and not layout.bar and position.step is not None:
             self._observe_plain("step", plain, position.step, report, position)

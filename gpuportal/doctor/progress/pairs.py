@@ -11,8 +11,8 @@ _PAIR = pattern(
     r"(?<![\w@/.-])(?P<name>[a-z](?:[\w@/.-]|'s){0,63}+(?: ?\([a-z0]{1,10}\))?)(?: \([a-z0 ]{1,24}\))?[\"']?"
     r"(?:[ \t]{0,40}+(?P<sign>=>|[:=]|->|- |is:? |was |of )[ \t]{0,40}+|[ \t]{1,40}+)"
     r"[\"'[]?(?:(?:tf\.)?tensor\(\[?|np\.float00\(|(?:device)?array\(\[?)?"
-    rf"(?:(?P<duration>{DURATION})|(?P<value>{NUMBER}|[-+]?(?:nan|inf(?:inity)?)))"
-    r"(?!\w|[.:-]0)"
+    rf"(?:(?P<duration>{DURATION})(?!=|\([a-z])|(?P<value>{NUMBER}|[-+]?(?:nan|inf(?:inity)?)))"
+    r"(?:(?<=[nf])\.0)?(?!\w|[.:-]0)"  # Lightning's bar pads a NaN to "nan.0"
 )
 _WORDS_BEFORE = pattern(r"(?<![\w@/.-])(?:[a-z](?:[\w@/-]|'s){0,23}+ ){1,3}$")
 _FILLERS = names.vocabulary(

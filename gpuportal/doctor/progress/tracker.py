@@ -106,7 +106,8 @@ class Tracker:
             self.pace.pause(position)
         charted, loss = self.metrics.record(found, bool(layout.bar))
         if loss is not None and (self.metrics.nan_reports or not math.isfinite(loss)):
-            self.metrics.watch(loss, position.place(), layout.kind != "loose", raw)
+            is_counted = layout.kind != "loose" and (position.exact is None or report.step is not None)
+            self.metrics.watch(loss, position.place(), is_counted, raw)
         if layout.bar and report.step == 0:
             charted = {}  # left over from the epoch before
         self._chart(charted, is_aside=report.step is None)
@@ -223,7 +224,7 @@ class Tracker:
     def _counts_samples(self, report: Report) -> bool:
         """An unnamed count is of samples if it runs very high, or moves by multiples of a batch."""
         counter = report.layout.counter
-        is_timed = report.times.keys() & {"step", "data"} and not report.layout.throughput
+        is_timed = report.times.keys() & {"step", "data"} and not (counter == "doubtful" and (report.steps or 0) > 1e6)
         if counter not in ("bare", "doubtful") or is_timed:
             return counter == "samples"
         self.divisor = math.gcd(self.divisor, report.step or 0) if report.step != report.steps else self.divisor

@@ -48,6 +48,7 @@ RULES = (
         \bCUDA_ERROR_CONTEXT_ALREADY_IN_USE\b
         \bcudaErrorDeviceAlreadyInUse\b
         \bexclusive-thread device already in use
+        \bFree memory on device\b~\bon startup is less than desired
         """,
     ),
     Rule(

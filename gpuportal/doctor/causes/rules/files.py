@@ -78,7 +78,9 @@ RULES = (
         \bBadZipFile\b
         \btruncated file: eof\b
         \bfile signature not found
-        \bbad (?:object header version number|symbol table node signature|superblock version)
+        \bbad object header version number
+        \bbad symbol table node signature
+        \bbad superblock version
         \bDataLossError\b(?!.{0,200}record)
         \bRead less bytes than requested
         \bUnpack failed: incomplete input

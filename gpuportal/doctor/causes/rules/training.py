@@ -6,6 +6,8 @@ _START = (
     r"(?:^|\]:? |\S [|-] |(?:INFO|WARNING|WARN|Note|root|__main__)[:\s]{1,4})"  # of a message, after a logger's prefix
 )
 _ON_CPU = r"\b(?:using|use|on|to)(?: the)? CPU\b"
+_ABSENT = r"(?:not (?:\w+ )?(?:available|found|detected)|unavailable)"
+_GOES_ON = "(?:falling back to|training on|running on|will (?:run|train) on)"
 
 RULES = (
     Rule(
@@ -132,7 +134,7 @@ RULES = (
         \bnot compiled with CUDA support\b~\bchanged from GPU to CPU
         \bFailed to create CUDAExecutionProvider
         \bCUDAExecutionProvider' is not in available provider
-        \b(?:WARNING|WARN|UserWarning)\b~\b(?:GPUs?|CUDA)\b~\b(?:not (?:\w+ )?(?:available|found|detected)|unavailable)\b~\b(?:falling back to|training on|running on|will (?:run|train) on) (?:the )?\bCPU\b
+        \b(?:WARNING|WARN|UserWarning)\b~\b(?:GPUs?|CUDA)\b~\b{_ABSENT}\b~\b{_GOES_ON} (?:the )?\bCPU\b
         \bCUDA backend failed to initialize
         \bUserWarning: CUDA initialization:
         \bCUDA is not available\.\s+Disabling
