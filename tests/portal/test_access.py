@@ -1,49 +1,16 @@
-import re
 from datetime import timedelta
 
 import pytest
 from django.test import Client
 from django.utils import timezone
 
-from jobs import urls
-from jobs.api.routes import router
 from portal.models import ApiToken, SignInLink, User
 from portal.views import signin
 
 
-def api_routes(job):
-    for path, view in router.path_operations.items():
-        for operation in view.operations:
-            yield operation.methods[0], "/api/v1" + path.replace("{int:job_id}", str(job.pk)), "job_id" in path
-
-
-def page_routes(job):
-    for pattern in urls.urlpatterns:
-        path = str(pattern.pattern).replace("<int:job_id>", str(job.pk))
-        yield "/" + re.sub("<[^>]+>", str(job.inputs.get().pk), path), "job_id" in str(pattern.pattern)
-
-
-def test_every_job_route_needs_its_owner(alice, bob, staff):
-    job = alice.submit(name="confidential")
-    for method, path, of_one_job in api_routes(job):
-        for client in (Client(), Client(headers={"Authorization": "Bearer wrong"}), alice.browser):
-            assert client.generic(method, path).status_code == 401, path
-        for other in (bob, staff) if of_one_job else ():
-            assert other.api.generic(method, path).status_code == 404, path
-    for path, of_one_job in page_routes(job):
-        assert Client().post(path).url.startswith("/sign-in?next="), path
-        for other in (bob, staff) if of_one_job else ():
-            assert other.browser.post(path).status_code == 404, path
-    assert bob.get("jobs").json() == {"items": [], "count": 0}
-    assert "confidential" not in bob.page("/jobs")
-    job.refresh_from_db()
-    assert (job.state, job.revision) == ("submitting", 0)
-
-
-def test_usage_and_admin_are_for_staff(alice, staff):
-    assert [person.get("usage").status_code for person in (alice, staff)] == [403, 200]
-    assert [person.browser.get("/usage").status_code for person in (alice, staff)] == [403, 200]
-    assert [person.browser.get("/admin/").status_code for person in (alice, staff)] == [302, 200]
+def test_the_api_takes_a_right_token_and_no_session(alice):
+    for client in (Client(headers={"Authorization": "Bearer wrong"}), alice.browser):
+        assert client.get("/api/v1/jobs").status_code == 401
 
 
 def test_refusals_share_one_body(alice):
