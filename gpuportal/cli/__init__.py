@@ -12,11 +12,11 @@ CLIENT_COMMANDS = {
     "submit": "submit a job or a sweep",
     "status": "list your jobs, or show a job or a sweep",
     "logs": "print or follow a job's log",
-    "download": "fetch a job's model, or another artifact",
+    "download": "fetch a job's model or another artifact, or a sweep's best model",
     "cancel": "end jobs or a sweep for good",
     "pause": "have jobs or a sweep save and leave the cluster",
     "resume": "go on with paused, held or failed jobs, or a sweep",
-    "usage": "show the pools' GPUs and GPU-hours, to staff",
+    "usage": "show GPU-hours and your limits, and to staff what is free now",
 }
 _SERVER_COMMANDS = {
     "start": "run the portal, its workers and the practice clusters",

@@ -21,6 +21,14 @@ class Page(Schema):
     offset: int = Field(0, ge=0, lt=2**31)
 
 
+class NewestPage(Schema):
+    """Of a list that grows without end."""
+
+    limit: int = Field(100, ge=1, le=1000, description="At most this many.")
+    offset: int = Field(0, ge=0, lt=2**31)
+    before: int | None = Field(None, ge=1, lt=2**63)
+
+
 @dataclass(frozen=True)
 class Rows:
     """For a list that may be long: only the page's rows are read."""
@@ -56,13 +64,13 @@ def paged(route: Callable[..., Any]) -> Callable[..., HttpResponse]:
 
 
 def newest_first(
-    request: HttpRequest, response: HttpResponse, rows: QuerySet[Row], limit: int, offset: int, before: int | None
+    request: HttpRequest, response: HttpResponse, rows: QuerySet[Row], asked: NewestPage
 ) -> tuple[list[Row], int]:
     """A page, and how many rows there are in all. The next is named by id, so that new rows shift nothing."""
     total = response[TOTAL] = rows.count()
-    older = rows if before is None else rows.filter(pk__lt=before)
-    page = list(older.order_by("-pk")[offset : offset + limit + 1])
-    if len(page) > limit:
+    older = rows if asked.before is None else rows.filter(pk__lt=asked.before)
+    page = list(older.order_by("-pk")[asked.offset : asked.offset + asked.limit + 1])
+    if len(page) > asked.limit:
         page.pop()
         _link_next(request, response, before=page[-1].pk)
     return page, total

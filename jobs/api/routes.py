@@ -49,21 +49,19 @@ def _draft(request: HttpRequest, data: QueryDict, script_needed: bool = True) ->
 def list_jobs(
     request: HttpRequest,
     response: HttpResponse,
+    asked: Query[paging.NewestPage],
     state: str = "",
     cluster: str = "",
     q: str = "",
     owner: str = "",
     group: str = "",
     sweep: int | None = Query(None, ge=1, lt=2**63),  # type: ignore[type-arg]
-    limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
-    offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
-    before: int | None = Query(None, ge=1, lt=2**63),  # type: ignore[type-arg]
 ) -> Json:
     if state not in ("", queries.ACTIVE, *State.values):
         raise Refusal.of_fields({"state": [f"Choose {queries.ACTIVE} or one of {', '.join(State.values)}."]})
     jobs = queries.whose(queries.matching(queries.visible_to(request.user), state, cluster, q), owner, group)
     jobs = jobs.filter(sweep=sweep) if sweep else jobs
-    page, count = paging.newest_first(request, response, jobs.prefetch_related("submissions"), limit, offset, before)
+    page, count = paging.newest_first(request, response, jobs.prefetch_related("submissions"), asked)
     hints.watch(*page)
     return {"items": [shapes.job(job) for job in page], "count": count}
 
@@ -168,6 +166,7 @@ def unpin(request: HttpRequest, job_id: int, name: str) -> Status[None]:
 
 
 @router.get("/jobs/{int:job_id}/files")
+@paging.paged
 def list_files(request: HttpRequest, job_id: int) -> Json:
     job = _job(request, job_id)
     listing, copies = listings.read(job), listings.copies(job)

@@ -1,12 +1,12 @@
 from datetime import datetime
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Query, Router, Status
 
 from clusters import audit
-from jobs.api import fields
+from jobs.api import fields, paging
 from jobs.attention import concerns, interventions
 from jobs.attention.concerns import Concern
 
@@ -15,6 +15,7 @@ router = Router()
 
 
 @router.get("/usage/attention")
+@paging.paged
 def needs_attention(request: HttpRequest) -> Json:
     interventions.check_staff(request.user)
     now = timezone.now()
@@ -33,15 +34,10 @@ def cancel_as_staff(request: HttpRequest) -> Status[Json]:
 
 
 @router.get("/usage/audit")
-def list_audit(
-    request: HttpRequest,
-    q: str = "",
-    limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
-    offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
-) -> Json:
+def list_audit(request: HttpRequest, response: HttpResponse, asked: Query[paging.NewestPage], q: str = "") -> Json:
     interventions.check_staff(request.user)
-    entries = audit.matching(q)
-    return {"items": list(entries.values(*audit.FIELDS)[offset : offset + limit]), "count": entries.count()}
+    page, count = paging.newest_first(request, response, audit.matching(q), asked)
+    return {"items": [{name: getattr(row, name) for name in ("id", *audit.FIELDS)} for row in page], "count": count}
 
 
 def _intervene(request: HttpRequest, action: str) -> Status[Json]:

@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Schema
 
+from jobs.api import paging
 from jobs.api.refusal import Refusal
 from jobs.comparing import choosing, exports, table
 from jobs.comparing.table import Comparison
@@ -45,6 +46,7 @@ def _compare(request: HttpRequest, asked: Asked) -> tuple[QuerySet[Job], Compari
 
 
 @router.get("/compare")
+@paging.paged
 def compare(request: HttpRequest, asked: Query[Asked]) -> Json:
     _, comparison = _compare(request, asked)
     return {

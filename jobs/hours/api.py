@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from ninja import Query, Router, Schema
+from ninja import Field, Query, Router, Schema
 
 from jobs import usage
 from jobs.api.refusal import Refusal
@@ -10,9 +10,17 @@ from jobs.hours import exports, history, spans
 router = Router()
 
 
-class Selection(Schema):
+class Period(Schema):
     since: str = ""
     until: str = ""
+    days: int = Field(spans.DAYS, ge=1, le=3660)
+
+    @property
+    def span(self) -> spans.Span:
+        return spans.read(self.since, self.until, self.days)
+
+
+class Selection(Period):
     by: str = ""
     group: str = ""
     user: str = ""
@@ -21,15 +29,10 @@ class Selection(Schema):
 
 
 @router.get("/usage")
-def pool_usage(
-    request: HttpRequest,
-    days: int = Query(spans.DAYS, ge=1, le=3660),  # type: ignore[type-arg]
-    since: str = "",
-    until: str = "",
-) -> dict[str, Any]:
+def pool_usage(request: HttpRequest, period: Query[Period]) -> dict[str, Any]:
     if not request.user.is_staff:
         raise Refusal(403, "Only staff see pool usage.")
-    span = spans.read(since, until, days)
+    span = period.span
     reports, total = usage.report_over(span)
     pools = [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in reports]
     return {"pools": pools, **vars(span), "total": total.fields()}
@@ -37,9 +40,14 @@ def pool_usage(
 
 @router.get("/usage/history")
 def usage_history(request: HttpRequest, selection: Query[Selection]) -> dict[str, Any]:
-    return exports.as_json(history.read(request.user, selection.dict()))
+    return exports.as_json(_history(request, selection))
 
 
 @router.get("/usage/history.csv")
 def usage_history_csv(request: HttpRequest, selection: Query[Selection], table: str = exports.ROWS) -> HttpResponse:
-    return exports.as_csv(history.read(request.user, selection.dict()), table)
+    return exports.as_csv(_history(request, selection), table)
+
+
+def _history(request: HttpRequest, selection: Selection) -> history.History:
+    edges = {name: moment.isoformat() for name, moment in vars(selection.span).items()}
+    return history.read(request.user, selection.dict() | edges)

@@ -2,11 +2,11 @@ from typing import Any, cast
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 from ninja import Query, Router, Status
 
-from jobs.api import fields
+from jobs.api import fields, paging
 from jobs.api.refusal import Refusal
 from jobs.models.notifications import Delivery, Destination, Topic
 from jobs.notifications import destinations, hosts, outbox
@@ -90,10 +90,6 @@ def send_test(request: HttpRequest, destination_id: int) -> Status[dict[str, Any
 
 
 @router.get("/notifications/deliveries")
-def list_deliveries(
-    request: HttpRequest,
-    limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
-    offset: int = Query(0, ge=0, le=10**9),  # type: ignore[type-arg]
-) -> dict[str, Any]:
-    rows = outbox.of(_owner(request))
-    return {"items": [_delivery(row) for row in rows[offset : offset + limit]], "count": rows.count()}
+def list_deliveries(request: HttpRequest, response: HttpResponse, asked: Query[paging.NewestPage]) -> dict[str, Any]:
+    page, count = paging.newest_first(request, response, outbox.of(_owner(request)), asked)
+    return {"items": [_delivery(row) for row in page], "count": count}

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from ninja import Query, Router, Status
 
-from jobs.api import fields, idempotency
+from jobs.api import fields, idempotency, paging
 from jobs.api.refusal import Refusal
 from jobs.comparing import choosing
 from jobs.intake.uploads import TOO_LARGE
@@ -76,13 +76,9 @@ def _plan(form: PlanForm | SweepForm) -> Plan:
 
 
 @router.get("/sweeps")
-def list_sweeps(
-    request: HttpRequest,
-    limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
-    offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
-) -> Json:
-    sweeps = finding.visible_to(request.user)
-    return {"items": _shapes(request, list(sweeps[offset : offset + limit])), "count": sweeps.count()}
+def list_sweeps(request: HttpRequest, response: HttpResponse, asked: Query[paging.NewestPage]) -> Json:
+    page, count = paging.newest_first(request, response, finding.visible_to(request.user), asked)
+    return {"items": _shapes(request, page), "count": count}
 
 
 @router.post("/sweeps", response={201: dict})

@@ -5,6 +5,7 @@ answers. The TOML files here describe those, in the notation of `notation.py`, a
 """
 
 import functools
+import operator
 import tomllib
 from http import HTTPStatus
 from pathlib import Path
@@ -33,14 +34,21 @@ _REFUSALS = {
 
 @functools.cache
 def descriptions() -> Json:
-    """`routes` are by method and path. Each has as its `tag` the `title` of its file."""
-    found: Json = {"routes": {}, "shapes": {}, "parameters": {}, "tags": []}
+    """`routes` are by method and path. Each has as its `tag` the `title` of its file.
+
+    A shape has the fields of those that it `includes`, which must come before it. Routes that take the same body
+    name it in `fields_of`.
+    """
+    found: Json = {"routes": {}, "shapes": {}, "parameters": {}, "fields": {}, "tags": []}
     files = [tomllib.loads(path.read_text("utf-8")) for path in Path(__file__).parent.glob("*.toml")]
     for file in sorted(files, key=lambda file: (file["position"], file["title"])):
         found["tags"].append({"name": file["title"], "description": file["about"]})
         found["routes"] |= {name: {"tag": file["title"], **route} for name, route in file["routes"].items()}
-        for part in ("shapes", "parameters"):
+        for part in ("shapes", "parameters", "fields"):
             found[part] |= file.get(part, {})
+    for name, fields in found["shapes"].items():
+        included = (found["shapes"][other] for other in fields.pop("includes", ()))
+        found["shapes"][name] = functools.reduce(operator.or_, [*included, fields])
     return found
 
 
@@ -93,6 +101,7 @@ def _operation(method: str, path: str, generated: Json) -> Json:
     refusals = {401, *route.get("refusals", ())}
     refusals |= {404} if "{" in path else set()
     refusals |= {422} if body or any(each["in"] != "path" for each in parameters) else set()
+    refusals |= {403} if method != "get" and "{job_id}" in path else set()  # it may be only shared with the user
     refusals |= {507} if method != "get" else set()
     refused = {"application/json": {"schema": notation.schema("Refusal")}}
     return {
@@ -122,7 +131,8 @@ def _body(route: Json) -> Json | None:
     if "bytes" in route:
         content = {"application/octet-stream": {"schema": notation.schema("file")}}
         return {"required": True, "description": route["bytes"], "content": content}
-    fields = {name: notation.field(text) for name, text in route.get("fields", {}).items()}
+    described = descriptions()["fields"][route["fields_of"]] if "fields_of" in route else route.get("fields", {})
+    fields = {name: notation.field(text) for name, text in described.items()}
     if route.get("job_fields"):
         fields = {name: field for name, field in _job_fields().items() if name not in route.get("without", ())} | fields
     if not fields:

@@ -19,7 +19,8 @@ from jobs import logs
 from jobs.models import Artifact, Job
 from jobs.transitions import locked
 
-COMMAND = [sys.executable, "-m", "gpuportal.cli"]
+# A test run in the background ignores SIGINT, and its children would too.
+COMMAND = ["env", "--default-signal=INT", sys.executable, "-m", "gpuportal.cli"]
 
 
 class Server:

@@ -48,15 +48,3 @@ def test_jobs_are_paused_resumed_with_changes_and_cancelled(server, alice, bob, 
     assert f"job {foreign.pk}: " in said.err and len(said.out.splitlines()) == 2
     assert set(Job.objects.filter(cancel_requested=True)) == {first, second}
     run("cancel", code=2)
-
-
-def test_usage_is_for_staff(server, alice, run):
-    assert "Only staff" in run("usage", code=3).err
-    alice.user.is_staff = True
-    alice.user.save()
-    heading, *rows = run("usage", "--since", "2026-01-01", "--until", "2026-01-31").out.splitlines()
-    assert server.seen[-1]["QUERY_STRING"] == "since=2026-01-01&until=2026-01-31"
-    pools = json.loads(run("usage", "--json").out)["pools"]
-    assert "GPU-HOURS" in heading and pools
-    assert [row.split()[:2] for row in rows] == [[pool["cluster"], pool["pool"]] for pool in pools]
-    assert "not a date" in run("usage", "--since", "1/31", code=2).err

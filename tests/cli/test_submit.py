@@ -3,12 +3,12 @@ import os
 from pathlib import Path
 
 import pytest
-from django.core.handlers.wsgi import WSGIRequest
 
 from gpuportal.cli import job_fields
 from gpuportal.cli.client import submit
 from jobs.intake.form import JobForm
 from jobs.models import Job
+from tests import labs
 from tests.cli.serving import answer, on_a_terminal
 
 SLURM = ("--cluster", "practice-slurm")
@@ -24,7 +24,7 @@ def inputs(job):
 
 
 def test_every_field_of_a_job_has_an_option():
-    assert {field.name for field in job_fields.ALL} == {*JobForm.base_fields, "group"}
+    assert {field.name for field in job_fields.ALL} == JobForm.base_fields.keys()
 
 
 def test_options_files_and_arguments_arrive_as_they_were_given(server, run):
@@ -101,24 +101,14 @@ def test_mistakes_are_named_and_submit_nothing(server, run):
     assert (list(refused["errors"]), Job.objects.count()) == (["memory_mb"], 0)
 
 
-def test_a_sweep_is_sent_to_its_route_and_ends_as_its_worst_job(server, run):
-    Path("runs.csv").write_text("model\nsmall\n")
-    sent = {}
-
-    def sweep(**states):
-        return answer("200 OK", json.dumps({"id": 3, "name": "s", "count": 2, "states": states}).encode())
-
-    def create(request, start):
-        parsed = WSGIRequest(request)
-        sent.update(parsed.POST.dict(), list_file=parsed.FILES["list_file"].read())
-        return sweep(waiting=2)(request, start)
-
-    server.faults = {"/sweeps": [create], "/sweeps/3": [sweep(running=1, failed=1), sweep(succeeded=1, failed=1)]}
-    grid = ("--grid", "--lr 0.1 0.01", "--grid", "--seed=1,2")
-    said = run("submit", "train.py", *SLURM, *grid, "--list", "runs.csv", "--at-once", 1, "--wait", code=10)
-    assert (said.out, said.err.splitlines()[-1]) == ("3\n", "Sweep 3: 1 succeeded, 1 failed.")
-    grid_sent = "--lr 0.1 0.01\n--seed=1,2"
-    assert sent == {"cluster": "practice-slurm", "grid": grid_sent, "at_once": "1", "list_file": b"model\nsmall\n"}
+def test_a_job_is_shared_and_says_at_once_that_it_waits_for_a_limit(server, alice, run):
+    labs.group("vision", alice, gpus=1)
+    assert "waiting" not in run("submit", "train.py", *SLURM, "--group", "vision").err
+    said = run("submit", "train.py", *SLURM, "--group", "vision")
+    job = Job.objects.get(pk=said.out)
+    assert (job.group.name, said.err.splitlines()[-1]) == ("vision", f"Job {job.pk}: waiting. {job.reason}")
+    assert job.reason in run("status", job.pk, "--wait", "--timeout", 0.01, code=14).err
+    assert "vision" in run("submit", "train.py", *SLURM, "--group", "visoin", code=5).err
 
 
 def test_a_terminal_gets_a_progress_bar(server):

@@ -6,13 +6,13 @@ from django.db import connection
 
 from jobs import submissions
 from jobs.intake.draft import Draft
-from jobs.models import IdempotencyKey, Job
+from jobs.models import IdempotencyKey, Job, Sweep
 from tests.people import upload
 
 
-def send(person, key="k", **fields):
+def send(person, key="k", route="jobs", **fields):
     fields = {"script": upload(), "cluster": "practice-slurm", **fields}
-    return person.api.post("/api/v1/jobs", fields, headers={"Idempotency-Key": key})
+    return person.api.post(f"/api/v1/{route}", fields, headers={"Idempotency-Key": key})
 
 
 def test_the_same_request_gives_the_same_job_and_another_is_refused(alice, bob):
@@ -38,6 +38,20 @@ def test_a_rerun_takes_a_key_and_a_deleted_job_does_not_come_back(alice):
     assert rerun(other, '{"gpus": 0, "name": "a"}').status_code == 422
     Job.objects.get(pk=made).delete()
     assert (rerun(job, '{"gpus": 0, "name": "a"}').status_code, Job.objects.count()) == (409, 2)
+
+
+def test_a_sweep_is_made_once(alice):
+    def sweep(key="k", grid="--lr 1 2", rows="--a\n--b\n"):
+        return send(alice, key, "sweeps", grid=grid, list_file=upload("runs.txt", rows))
+
+    first, again = sweep(), sweep()
+    assert (again.status_code, again.json(), again["Idempotent-Replayed"]) == (201, first.json(), "true")
+    for refused in (sweep(grid="--lr 1 3"), sweep(rows="--a\n--c\n"), send(alice)):
+        assert (refused.status_code, list(refused.json()["errors"])) == (422, ["Idempotency-Key"])
+    assert (sweep("other", grid="--lr '").status_code, Sweep.objects.count(), Job.objects.count()) == (422, 1, 4)
+    route = f"/api/v1/sweeps/{first.json()['id']}"
+    assert (alice.api.post(f"{route}/cancel").status_code, alice.api.delete(route).status_code) == (202, 204)
+    assert (sweep().status_code, sweep("other").status_code) == (409, 201)
 
 
 def test_a_request_that_makes_nothing_leaves_its_key_free(alice, monkeypatch):

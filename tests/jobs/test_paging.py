@@ -1,5 +1,8 @@
 from requests.utils import parse_header_links
 
+from clusters import audit
+from jobs.models.notifications import AllowedHost
+
 
 def following(person, answer):
     (link,) = parse_header_links(answer["Link"])
@@ -29,3 +32,22 @@ def test_other_lists_are_whole_unless_a_page_is_asked_for(alice):
     assert alice.get("datasets?offset=1&limit=2").json() == {"items": datasets[1:3], "count": 4}
     assert alice.get("clusters?offset=9").json() == []
     assert alice.get("secrets?limit=0").json()["errors"].keys() == {"limit"}
+
+
+def test_sweeps_messages_and_the_audit_trail_are_paged_as_jobs_are(staff):
+    AllowedHost.objects.create(host="hooks.example.org")
+    webhook = {"kind": "json", "address": "https://hooks.example.org/a"}
+    destination = staff.api.post("/api/v1/notifications/destinations", webhook).json()["id"]
+    makers = {
+        "sweeps": lambda: staff.send("sweeps", list="--lr 1"),
+        "notifications/deliveries": lambda: staff.api.post(f"/api/v1/notifications/destinations/{destination}/test"),
+        "usage/audit": lambda: audit.record(staff.user, "pause", None, "a job"),
+    }
+    for route, make in makers.items():
+        for _ in range(3):
+            make()
+        whole, first = staff.get(route).json()["items"], staff.get(f"{route}?limit=2")
+        make()
+        last = following(staff, first)
+        assert first.json()["items"] + last.json()["items"] == whole, route
+        assert (first["X-Total-Count"], last.json()["count"], "Link" in last) == ("3", 4, False), route

@@ -25,15 +25,18 @@ def resume(parser: Parser, words: Sequence[str]) -> Exit:
     parser.usage = "%(prog)s JOB... [options to change] [-- the script's new arguments]"
     parser.epilog = "What is not given stays as it was."
     _add_targets(parser, "it comes to rest again; the exit code says how")
-    parser.add_argument("--failed", action="store_true", help="with --sweep, resume its failed jobs too")
+    parser.add_argument("--failed", action="store_true", help="with --sweep: its failed and held jobs, not the paused")
     job_form.add_options(parser, without=["start_from", "trial"])
     options = _checked(parser, job_form.read_options(parser, words))
     if options.failed and options.sweep is None:
         parser.error("--failed is for --sweep")
+    changed = {name for name, _ in job_form.texts(options)}
+    changed |= {name for name in ("script", "files") if getattr(options, name) is not None}
+    if options.sweep is not None and changed - {"memory_mb", "disk_mb", "minutes"}:
+        parser.error("a sweep's resume changes only --memory-mb, --disk-mb and --minutes. For more, name its jobs")
     more = [("failed", "true")] * options.failed
-    changes = more or job_form.texts(options) or options.script is not None or options.files
     portal = Portal.current()
-    with job_form.opened(portal, options, more) if changes else contextlib.nullcontext() as form:
+    with job_form.opened(portal, options, more) if changed or more else contextlib.nullcontext() as form:
         return _act("resume", portal, options, lambda route: form.post(portal, route) if form else portal.post(route))
 
 
@@ -62,7 +65,7 @@ def _act(action: str, portal: Portal, options: argparse.Namespace, post: Callabl
         sweep = post(f"sweeps/{options.sweep}/{action}")
         if options.wait:
             sweep = watch.sweep(options.sweep, {*wording.FINISHED, *(_AIMS[action] or waiting.AT_REST)})
-        _report(sweep, wording.sweep_headline(sweep), options.json)
+        _report(sweep, wording.sweep_headline(sweep) + _under_way(action, sweep), options.json)
         # Jobs that had ended before are no failure of a cancellation or a pause.
         return waiting.outcome(waiting.states_of(sweep)) if options.wait and action == "resume" else Exit.OK
 
@@ -85,6 +88,13 @@ def _act(action: str, portal: Portal, options: argparse.Namespace, post: Callabl
             states.add(job["state"])
         _report(job, wording.headline(job), options.json)
     return code or waiting.outcome(states - _AIMS[action])
+
+
+def _under_way(action: str, sweep: Json) -> str:
+    """A sweep's states do not show what has been asked of its jobs."""
+    if action == "resume" or {*sweep["states"]} <= {*wording.FINISHED, *_AIMS[action]}:
+        return ""
+    return f" Those on the cluster are being {'cancelled' if action == 'cancel' else 'paused'}."
 
 
 def _report(answer: Json, words: str, as_json: bool) -> None:

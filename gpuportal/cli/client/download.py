@@ -19,15 +19,23 @@ MOST_TRIES = 10
 
 
 def download(parser: Parser, words: Sequence[str]) -> Exit:
-    parser.add_argument("job", type=identifier, metavar="JOB")
+    parser.add_argument("job", nargs="?", type=identifier, metavar="JOB")
     parser.add_argument("name", nargs="?", default=MODEL, metavar="ARTIFACT", help=f"by default, {MODEL}")
     parser.add_argument("-o", "--output", default=".", metavar="PATH", help="a file, a folder, or - for stdout")
     parser.add_argument("--force", action="store_true", help="replace a file that is in the way")
     parser.add_argument("--list", action="store_true", help="list the artifacts, and fetch nothing")
+    parser.add_argument("--sweep", type=identifier, metavar="ID", help="in place of JOB: its best that has a model")
+    parser.add_argument("--metric", metavar="NAME", help="what ranks the sweep's jobs; by default, a guess")
     options = parser.read(words)
+    if (options.job is None) == (options.sweep is None):
+        parser.error("name a job, or else --sweep")
+    if options.metric and options.sweep is None:
+        parser.error("--metric is for --sweep")
     if options.output == "-" and (options.json or sys.stdout.isatty()):
         parser.error("-o - needs stdout for itself: redirect it, and leave out --json")
     portal = Portal.current()
+    if options.sweep is not None:
+        options.job = _best(portal, options.sweep, options.metric)
     artifacts = portal.get(f"jobs/{options.job}/artifacts")
     if options.list:
         return _list(artifacts, options)
@@ -46,11 +54,24 @@ def download(parser: Parser, words: Sequence[str]) -> Exit:
 
         patiently(attempt, most_tries=MOST_TRIES)
     if options.json:
-        screen.json_document({**artifact, "path": str(target), "fetched": fetched})
+        screen.json_document({**artifact, "job": options.job, "path": str(target), "fetched": fetched})
     else:
         screen.tell(f"{'Saved' if fetched else 'Already here:'} {screen.size(artifact['size'])}, checksum verified.")
         screen.show(screen.plain(target))
     return Exit.OK
+
+
+def _best(portal: Portal, sweep_id: int, metric: str | None) -> int:
+    compared = portal.get("compare", sweep=sweep_id, metric=metric)
+    metric = compared["metric"]
+    if (best := next((row for row in compared["items"] if row["id"] == compared["best_model"]), None)) is None:
+        lack = f"both a model and a value for {screen.plain(metric)}" if metric else "a metric to rank it by"
+        raise Failure(
+            Exit.NOT_FOUND, f"No job of sweep {sweep_id} has {lack}. See “gpuportal status --sweep {sweep_id}”."
+        )
+    rank = f"the {compared['directions'][metric]} {metric} of those with a model: {best['metrics'][metric]:.4g}"
+    screen.tell(screen.plain(f"Job {best['id']} has {rank}."))
+    return int(best["id"])
 
 
 def _list(artifacts: list[Json], options: argparse.Namespace) -> Exit:

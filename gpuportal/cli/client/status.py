@@ -75,7 +75,11 @@ def _list(portal: Portal, options: argparse.Namespace, filters: Json) -> None:
     if options.json:
         screen.json_document({"items": jobs, "count": page["count"]})
     elif not jobs:
-        screen.tell("No job matches." if any(filters.values()) else "You have no jobs. See “gpuportal submit --help”.")
+        screen.tell(
+            "No job that you can see matches."
+            if any(filters.values())
+            else "You have no jobs. See “gpuportal submit --help”."
+        )
     else:
         wording.show_jobs(jobs)
         if page["count"] > len(jobs):

@@ -30,6 +30,8 @@ def submit(parser: Parser, words: Sequence[str]) -> Exit:
     else:
         screen.tell(f"Submitted job {made['id']} to {screen.plain(made['cluster'])}: {portal.url}/jobs/{made['id']}")
     _warn(made)
+    if made.get("state") == "waiting" and not (options.wait or options.follow):
+        screen.tell(wording.headline(made))
     watch = waiting.Watch(portal, options.timeout)
     if options.follow:
         return logs.follow(watch, made["id"], 0, options.json)

@@ -60,6 +60,8 @@ class Watch:
                 done = sum(count for state, count in sweep["states"].items() if state in until)
                 if done == (whole := sum(sweep["states"].values())):
                     break
+                if "held" in until and wording.is_blocked(sweep) and done + sweep["states"]["waiting"] == whole:
+                    break
                 bar.draw(f"Sweep {sweep_id}", done / whole, wording.tally(sweep))
         return sweep
 

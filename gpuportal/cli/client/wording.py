@@ -33,8 +33,14 @@ def tally(sweep: Json) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in sweep["states"].items() if count) or "no jobs"
 
 
+def is_blocked(sweep: Json) -> bool:
+    """Held jobs fill its cap, so those that wait cannot go on without a person."""
+    return bool(sweep["states"].get("waiting") and sweep["states"].get("held", 0) >= sweep["at_once"])
+
+
 def sweep_headline(sweep: Json) -> str:
-    return screen.plain(f"Sweep {sweep['id']}: {tally(sweep)}.")
+    advice = f" Held jobs fill its cap. See “gpuportal status --sweep {sweep['id']} --state held”."
+    return screen.plain(f"Sweep {sweep['id']}: {tally(sweep)}.{advice * is_blocked(sweep)}")
 
 
 def findings(job: Json) -> str:
@@ -64,9 +70,9 @@ def show_job(job: Json, url: str) -> None:
         "Asks for": f"{amounts.counted(job['gpus'], 'GPU')}, {amounts.counted(job['cpus'], 'CPU')}, "
         + amounts.megabytes(job["memory_mb"])
         + (f", on each of {job['nodes']} nodes" * (job["nodes"] > 1)),
-        "Owner": job.get("owner"),
-        "Group": job.get("group"),
-        "Sweep": job.get("sweep"),
+        "Owner": job["owner"],
+        "Group": job["group"],
+        "Sweep": job["sweep"],
         "Starts": job["starts"],
         "Created": screen.moment(job["created"]),
         "Finished": screen.moment(job["finished"]),
@@ -81,18 +87,26 @@ def show_jobs(jobs: list[Json]) -> None:
     columns = {
         "ID": [job["id"] for job in jobs],
         "STATE": [state(job) for job in jobs],
-        "OWNER": [job.get("owner") for job in jobs],
+        "OWNER": [job["owner"] for job in jobs],
+        "SWEEP": [job["sweep"] for job in jobs],
         "CLUSTER": [job["cluster"] for job in jobs],
         "PROGRESS": [progress(job) or None for job in jobs],
         "CREATED": [screen.moment(job["created"]) for job in jobs],
         "NAME": [job["name"] for job in jobs],
     }
-    if len(set(columns["OWNER"])) == 1:
-        del columns["OWNER"]
+    for name in ("OWNER", "SWEEP"):
+        if len(set(columns[name])) == 1:
+            del columns[name]
     screen.table([list(columns), *zip(*columns.values(), strict=True)], right=[0])
 
 
 def show_sweep(sweep: Json, url: str) -> None:
     screen.table(
-        [("Sweep", f"{sweep['id']} {sweep['name']}"), ("Jobs", tally(sweep)), ("Page", f"{url}/sweeps/{sweep['id']}")]
+        [
+            ("Sweep", f"{sweep['id']} {sweep['name']}"),
+            ("Owner", sweep["owner"]),
+            ("Jobs", tally(sweep)),
+            ("At once", sweep["at_once"]),
+            ("Page", f"{url}/sweeps/{sweep['id']}"),
+        ]
     )
