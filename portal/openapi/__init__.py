@@ -5,7 +5,9 @@ answers. The TOML files here describe those, in the notation of `notation.py`, a
 """
 
 import functools
+import json
 import operator
+import re
 import tomllib
 from http import HTTPStatus
 from pathlib import Path
@@ -60,6 +62,8 @@ def document() -> Json:
         for path, operations in generated["paths"].items()
     }
     used = {operation["tags"][0] for operations in paths.values() for operation in operations.values()}
+    schemas = {name: notation.shape(fields) for name, fields in sorted(described["shapes"].items())}
+    referred_to = set(re.findall(r"#/components/schemas/(\w+)", json.dumps([paths, schemas])))  # not merely included
     about = (
         "Send `Authorization: Bearer TOKEN`, with a token from the [Tokens page](/tokens). "
         "Answers may gain fields in later releases. What is tried here is really done."
@@ -72,7 +76,7 @@ def document() -> Json:
         "paths": {f"/api/v1{path}": operations for path, operations in paths.items()},
         "components": {
             "securitySchemes": generated["components"]["securitySchemes"],
-            "schemas": {name: notation.shape(fields) for name, fields in sorted(described["shapes"].items())},
+            "schemas": {name: schema for name, schema in schemas.items() if name in referred_to},
         },
     }
 

@@ -85,6 +85,7 @@ def test_mistakes_are_named_and_submit_nothing(server, run):
         (["train.py", *SLURM, "--epochs", 3], 2, "go after --"),
         (["train.py", *SLURM, "--arguments", "--a", "--", "b"], 2, "not both"),
         (["train.py", *SLURM, "--at-once", 2], 2, "for a sweep"),
+        (["train.py", *SLURM, "--grid", "--lr 1 2", "--trial"], 2, "for one job"),
         (["train.py", *SLURM, "--timeout", 2], 2, "waits or follows"),
         (["train.py", *SLURM, "--variable", "A=1\nB=2"], 2, "line break"),
         ([*SLURM], 2, "name a script"),

@@ -1,6 +1,9 @@
 import json
 from datetime import datetime, timedelta
 
+from django.db.models import F
+
+from clusters.models import LatestCensus
 from tests import labs
 from tests.jobs.test_occupancy import Counter
 
@@ -35,7 +38,8 @@ def test_a_user_sees_their_own_hours_and_limits_and_a_lead_the_groups(server, al
 def test_staff_also_see_what_is_free_and_how_old_that_is(server, alice, run):
     alice.user.is_staff = True
     alice.user.save()
-    Counter().count(minutes_later=-180)
+    Counter().count()
+    LatestCensus.objects.update(time=F("time") - timedelta(hours=3))
     shown = run("usage").out
     assert cells(shown, "practice-htcondor") == ["practice-htcondor", "gpulab", "15", "1", "2", "5", "3", "4", "7", "-"]
     assert "practice-htcondor was last counted" in shown and "practice-slurm has not been counted" in shown

@@ -106,7 +106,7 @@ def test_real_answers_fit_their_descriptions(staff, bob):
     start = {"submission": job.submissions.get(), "cluster": job.cluster, "began": now, "last_seen": now}
     job.starts.create(number=1, gpus=1, **start)
     labs.spend(bob, 2)
-    Counter().count(minutes_later=-60)
+    Counter().count()
     AllowedHost.objects.create(host="hooks.example.org")
     add_artifact(job, b"saved", "checkpoint-1.tar", "checkpoint")
     change(bob.submit(), state="held")

@@ -39,10 +39,21 @@ def test_from_a_token_on_the_page_to_a_model_on_disk(portal, page, tmp_path):
     gpuportal("status", code=3)
 
 
-def test_the_reference_sends_a_multipart_request_and_loads_nothing_from_elsewhere(portal, api, page):
+@pytest.fixture
+def reference(portal, page):
     loaded = []
     page.on("request", lambda request: loaded.append(request.url))
     page.goto("/api/v1/docs")
+    yield page
+    assert all(url.startswith((portal.url, "data:")) for url in loaded)
+
+
+def test_the_reference_loads_nothing_from_elsewhere(reference):
+    expect(reference.get_by_text("Submit a sweep")).to_be_visible()
+
+
+@pytest.mark.full
+def test_the_reference_sends_a_multipart_request(api, page, reference):
     page.get_by_role("button", name="Authorize", exact=True).click()
     page.get_by_label("auth-bearer-value").fill(api.token)
     page.get_by_role("button", name="Apply credentials").click()
@@ -54,4 +65,3 @@ def test_the_reference_sends_a_multipart_request_and_loads_nothing_from_elsewher
     page.locator("[data-property-name=script] input[type=file]").set_input_files(__file__)
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text("#SBATCH")
-    assert all(url.startswith((portal.url, "data:")) for url in loaded)

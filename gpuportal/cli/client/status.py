@@ -74,12 +74,10 @@ def _list(portal: Portal, options: argparse.Namespace, filters: Json) -> None:
             break
     if options.json:
         screen.json_document({"items": jobs, "count": page["count"]})
+    elif not jobs and any(filters.values()):
+        screen.tell("No job that you can see matches.")
     elif not jobs:
-        screen.tell(
-            "No job that you can see matches."
-            if any(filters.values())
-            else "You have no jobs. See “gpuportal submit --help”."
-        )
+        screen.tell("You have no jobs. See “gpuportal submit --help”.")
     else:
         wording.show_jobs(jobs)
         if page["count"] > len(jobs):

@@ -72,6 +72,8 @@ def _read(parser: Parser, words: Sequence[str]) -> argparse.Namespace:
         parser.error("name a script, an archive or a folder, or give --git-url")
     if options.at_once is not None and not options.is_sweep:
         parser.error("--at-once is for a sweep: add --grid or --list")
+    if options.is_sweep and options.trial:
+        parser.error("--trial is for one job. Try one of the sweep's first, without --grid or --list")
     if options.is_sweep and options.follow:
         parser.error("--follow is for one job. For a sweep, use --wait")
     if options.idempotency_key is not None and not re.fullmatch("[!-~]{1,255}", options.idempotency_key):
