@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from django.db import IntegrityError, models, transaction
 from django.http import HttpRequest, HttpResponse
@@ -39,7 +39,7 @@ def once(
     def claim(row: Made) -> None:
         assert transaction.get_connection().in_atomic_block
         try:
-            keys.create(owner_id=request.user.pk, key=key, fingerprint=fingerprint, made_id=row.pk)
+            keys.create(owner_id=cast(int, request.user.pk), key=key, fingerprint=fingerprint, made_id=row.pk)
         except IntegrityError:
             raise _Taken from None
 

@@ -59,7 +59,7 @@ def paged(route: Callable[..., Any]) -> Callable[..., HttpResponse]:
             _link_next(request, response, offset=end)
         return response
 
-    contribute_operation_args(view, "page", Page, Query(...))  # type: ignore[arg-type]
+    contribute_operation_args(view, "page", Page, Query(...))  # type: ignore[type-arg]
     return view
 
 

@@ -83,7 +83,8 @@ def _read(parser: Parser, words: Sequence[str]) -> argparse.Namespace:
 
 def _joined(words: Sequence[str]) -> list[str]:
     """These options' values begin with a dash as a rule, which argparse takes only after an equals sign."""
-    joined, rest = [], iter(words)
+    joined: list[str] = []
+    rest = iter(words)
     for word in rest:
         if word == "--":
             return [*joined, word, *rest]
