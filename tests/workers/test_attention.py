@@ -135,6 +135,7 @@ def test_the_audit_outlives_the_job_and_the_people(run, staff):
     (entry,) = reader.get(f"usage/audit?q=alice+%23{run.job_id}").json()["items"]
     assert entry.pop("time")
     assert entry == {
+        "id": entry["id"],
         **{"actor": "staff", "action": "cancel", "owner": "alice"},
         **{"job": run.job_id, "subject": "train.py", "reason": WHY},
     }
