@@ -30,6 +30,8 @@ def submit(parser: Parser, words: Sequence[str]) -> Exit:
     else:
         screen.tell(f"Submitted job {made['id']} to {screen.plain(made['cluster'])}: {portal.url}/jobs/{made['id']}")
     _warn(made)
+    if made.get("state") == "waiting" and not (options.wait or options.follow):
+        screen.tell(wording.headline(made))
     watch = waiting.Watch(portal, options.timeout)
     if options.follow:
         return logs.follow(watch, made["id"], 0, options.json)
@@ -70,6 +72,8 @@ def _read(parser: Parser, words: Sequence[str]) -> argparse.Namespace:
         parser.error("name a script, an archive or a folder, or give --git-url")
     if options.at_once is not None and not options.is_sweep:
         parser.error("--at-once is for a sweep: add --grid or --list")
+    if options.is_sweep and options.trial:
+        parser.error("--trial is for one job. Try one of the sweep's first, without --grid or --list")
     if options.is_sweep and options.follow:
         parser.error("--follow is for one job. For a sweep, use --wait")
     if options.idempotency_key is not None and not re.fullmatch("[!-~]{1,255}", options.idempotency_key):
@@ -79,7 +83,8 @@ def _read(parser: Parser, words: Sequence[str]) -> argparse.Namespace:
 
 def _joined(words: Sequence[str]) -> list[str]:
     """These options' values begin with a dash as a rule, which argparse takes only after an equals sign."""
-    joined, rest = [], iter(words)
+    joined: list[str] = []
+    rest = iter(words)
     for word in rest:
         if word == "--":
             return [*joined, word, *rest]
