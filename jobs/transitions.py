@@ -52,12 +52,27 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
 
 
 def move_all(jobs: QuerySet[Job], path: Sequence[State], text: str, reason: str = "", **fields: object) -> list[int]:
-    """In a transaction, take those that are in the path's first state to its last. Only for jobs that were never sent."""
+    """Take those in the path's first state to its last, by `change_all`. Only for jobs that were never sent."""
     if any(after not in MOVES[before] for before, after in itertools.pairwise(path)):
         raise IllegalMove(f"A job that is {path[0]} cannot become {path[-1]}.")
-    ids = list(jobs.filter(state=path[0]).select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True))
-    Job.objects.filter(pk__in=ids).update(state=path[-1], reason=reason, revision=F("revision") + 1, **fields)
-    Event.objects.bulk_create(Event(job_id=pk, kind=Event.Kind.STATE, state=path[-1], text=text) for pk in ids)
+    if State.SUBMITTING in path[1:]:
+        fields |= {"intervention": {}, "findings": []}
+    ids = change_all(jobs.filter(state=path[0]), text, state=path[-1], reason=reason, **fields)
+    if path[-1] in FINISHED:
+        swept = Job.objects.filter(pk__in=ids, sweep__isnull=False)
+        for sweep_id in swept.order_by().values_list("sweep", flat=True).distinct():
+            news.note_ending(sweep_id)
+    return ids
+
+
+def change_all(jobs: QuerySet[Job], text: str, **fields: object) -> list[int]:
+    """Call in a transaction. It waits for no lock, so it cannot deadlock: take the jobs that it left one by one."""
+    free = jobs.select_for_update(no_key=True, skip_locked=True)
+    ids = list(free.order_by("pk").values_list("pk", flat=True))
+    Job.objects.filter(pk__in=ids).update(revision=F("revision") + 1, **fields)
+    state = str(fields.get("state", ""))
+    kind = Event.Kind.STATE if state else Event.Kind.REQUEST
+    Event.objects.bulk_create(Event(job_id=pk, kind=kind, state=state, text=text) for pk in ids)
     return ids
 
 

@@ -28,28 +28,47 @@ def intervene(actor: Any, action: str, number: str, reason: str) -> Job:
     if not Job.objects.filter(pk=job_id).exists():
         raise Refusal(404, f"There is no job {job_id}. It may have been deleted.")
     with transaction.atomic():
-        with locked(job_id) as job:
-            if job.is_cancelling or (action == PAUSE and job.is_pausing):
-                raise IllegalMove(f"This job is already {actions.situation(job)}.")
-            time = timezone.now().isoformat(timespec="seconds")
-            job.intervention = {"action": action, "by": actor.get_username(), "reason": reason, "time": time}
-            record(job, Event.Kind.REQUEST, job.staff_note)
-        (actions.pause if action == PAUSE else actions.cancel)(job_id)
+        job = carry_out(job_id, order(actor, action, reason))
         audit.record(actor, action, job.owner, job.name, reason, job_id)
         notifications.tell_owner(job, job.staff_note)
     job.refresh_from_db()
     return job
 
 
-def _checked(number: str, reason: str) -> tuple[int, str]:
-    number, reason = number.strip().lstrip("#"), " ".join(reason.replace("\0", " ").split())
-    errors = {}
-    if not number.isdecimal() or len(number) > 18:
-        errors["job"] = ["Give the job's number."]
+def order(actor: Any, action: str, reason: str) -> dict[str, str]:
+    """What a job keeps as its `intervention`."""
+    time = timezone.now().isoformat(timespec="seconds")
+    return {"action": action, "by": actor.get_username(), "reason": reason, "time": time}
+
+
+@transaction.atomic
+def carry_out(job_id: int, intervention: dict[str, str]) -> Job:
+    is_pause = intervention["action"] == PAUSE
+    with locked(job_id) as job:
+        if job.is_cancelling or (is_pause and job.is_pausing):
+            raise IllegalMove(f"This job is already {actions.situation(job)}.")
+        job.intervention = intervention
+        record(job, Event.Kind.REQUEST, job.staff_note)
+    (actions.pause if is_pause else actions.cancel)(job_id)
+    return job
+
+
+def checked_reason(reason: str) -> str:
+    reason = " ".join(reason.replace("\0", " ").split())
     if not any(sign.isprintable() and not sign.isspace() for sign in reason):
-        errors["reason"] = ["Say why. The job's owner will read it."]
-    elif len(reason) > LONGEST_REASON:
-        errors["reason"] = [f"Keep it to {LONGEST_REASON:,} characters. This has {len(reason):,}."]
+        raise Refusal.of_fields({"reason": ["Say why. The job's owner will read it."]})
+    if len(reason) > LONGEST_REASON:
+        raise Refusal.of_fields({"reason": [f"Keep it to {LONGEST_REASON:,} characters. This has {len(reason):,}."]})
+    return reason
+
+
+def _checked(number: str, reason: str) -> tuple[int, str]:
+    number = number.strip().lstrip("#")
+    errors = {} if number.isdecimal() and len(number) <= 18 else {"job": ["Give the job's number."]}
+    try:
+        reason = checked_reason(reason)
+    except Refusal as refusal:
+        errors |= refusal.errors
     if errors:
         raise Refusal.of_fields(errors)
     return int(number), reason

@@ -13,6 +13,12 @@ Json = dict[str, Any]
 router = Router()
 
 
+def group_field(request: HttpRequest) -> str:
+    if (name := fields.read(request, ["group"]).get("group")) is None:
+        raise Refusal.of_fields({"group": ["Name one of your groups, or send it empty to stop sharing."]})
+    return name
+
+
 @router.get("/groups")
 def list_groups(request: HttpRequest) -> Json:
     """Your groups, with their members, limits and use. Staff get every group."""
@@ -37,10 +43,8 @@ def show_limits(request: HttpRequest) -> Json:
 def share_job(request: HttpRequest, job_id: int) -> Json:
     """Let the members of `group` read the job. An empty or null `group` ends the sharing."""
     job = queries.owned(request.user, job_id)
-    if (name := fields.read(request, ["group"]).get("group")) is None:
-        raise Refusal.of_fields({"group": ["Name one of your groups, or send it empty to stop sharing."]})
     try:
-        sharing.share(job.pk, sharing.choose(job.owner_id, name))
+        sharing.share(job.pk, sharing.choose(job.owner_id, group_field(request)))
     except ValidationError as error:
         raise Refusal.of_fields({"group": error.messages}) from None
     return shapes.job(queries.get(request.user, job_id))

@@ -33,6 +33,7 @@ class Veil:
         shown = copy.copy(job)
         shown.secrets, shown.warnings = [], []
         shown.reason = self.text(job.reason)
+        shown.intervention = job.intervention and {**job.intervention, "reason": self.text(job.intervention["reason"])}
         shown.git = job.git and {**job.git, "secret": ""}
         shown.site_options = {name: value for name, value in job.site_options.items() if name not in _WHO_PAYS}
         # An address may be signed, and a path may lie in its owner's home.

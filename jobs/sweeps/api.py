@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
@@ -11,9 +12,10 @@ from ninja import Query, Router, Status
 from jobs.api import fields, idempotency
 from jobs.api.refusal import Refusal
 from jobs.comparing import choosing
+from jobs.groups.api import group_field
 from jobs.intake.uploads import TOO_LARGE
 from jobs.models import Sweep
-from jobs.sweeps import finding, making, managing
+from jobs.sweeps import finding, hindrances, making, managing, stopping
 from jobs.sweeps.form import NOTHING_TO_VARY, PlanForm, SweepForm
 from jobs.sweeps.plans import Plan
 
@@ -34,6 +36,7 @@ def _shapes(request: HttpRequest, sweeps: Sequence[Sweep]) -> list[Json]:
         {
             **{name: getattr(standing.sweep, name) for name in ("id", "name", "at_once", "created")},
             "owner": standing.sweep.owner.get_username(),
+            "group": standing.group,
             "count": standing.count,
             "states": standing.states,
             "finished": standing.is_finished,
@@ -43,11 +46,8 @@ def _shapes(request: HttpRequest, sweeps: Sequence[Sweep]) -> list[Json]:
     ]
 
 
-def _to_change(request: HttpRequest, sweep_id: int) -> Sweep:
-    sweep = finding.get(request.user, sweep_id)
-    if not finding.may_change(request.user, sweep):
-        raise Refusal(403, "Only its owner and staff can change a sweep.")
-    return sweep
+def _reason(request: HttpRequest) -> str:
+    return fields.read(request, ["reason"]).get("reason", "")
 
 
 def _changed(request: HttpRequest, sweep: Sweep, count: int) -> Status[Json]:
@@ -107,41 +107,53 @@ def preview_sweep(request: HttpRequest) -> Json:
 
 @router.get("/sweeps/{int:sweep_id}")
 def show_sweep(request: HttpRequest, sweep_id: int) -> Json:
-    return _shapes(request, [finding.get(request.user, sweep_id)])[0]
+    sweep = finding.get(request.user, sweep_id)
+    found = [dataclasses.asdict(each) for each in hindrances.of(request.user, sweep)]
+    return {**_shapes(request, [sweep])[0], "hindrances": found}
 
 
 @router.delete("/sweeps/{int:sweep_id}", response={204: None})
 def delete_sweep(request: HttpRequest, sweep_id: int) -> Status[None]:
-    managing.delete(_to_change(request, sweep_id))
+    managing.delete(finding.owned(request.user, sweep_id))
     return Status(204, None)
 
 
 @router.post("/sweeps/{int:sweep_id}/cancel", response={202: dict})
 def cancel_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
-    sweep = _to_change(request, sweep_id)
-    return _changed(request, sweep, managing.cancel(sweep, _user(request)))
+    sweep = finding.stoppable(request.user, sweep_id)
+    return _changed(request, sweep, stopping.cancel(sweep, _user(request), _reason(request)))
 
 
 @router.post("/sweeps/{int:sweep_id}/pause", response={202: dict})
 def pause_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
-    sweep = _to_change(request, sweep_id)
-    return _changed(request, sweep, managing.pause(sweep, _user(request)))
+    sweep = finding.stoppable(request.user, sweep_id)
+    return _changed(request, sweep, stopping.pause(sweep, _user(request), _reason(request)))
 
 
 @router.post("/sweeps/{int:sweep_id}/resume", response={202: dict})
 def resume_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
-    sweep = _to_change(request, sweep_id)
+    sweep = finding.owned(request.user, sweep_id)
     given = fields.read(request, ["failed", *managing.AMOUNTS])
     failed = (given.get("failed") or "false").lower()
     if failed not in ("true", "false", "1", "0"):
         raise Refusal.of_fields({"failed": ["Send true or false."]})
     with _refusing():
-        return _changed(request, sweep, managing.resume(sweep, _user(request), failed in ("true", "1"), given.dict()))
+        return _changed(request, sweep, managing.resume(sweep, failed in ("true", "1"), given.dict()))
 
 
 @router.post("/sweeps/{int:sweep_id}/cap")
 def cap_sweep(request: HttpRequest, sweep_id: int) -> Json:
-    sweep = _to_change(request, sweep_id)
+    sweep = finding.owned(request.user, sweep_id)
     with _refusing():
         managing.set_cap(sweep, fields.read(request, ["at_once"]).get("at_once", ""))
     return _shapes(request, [sweep])[0]
+
+
+@router.post("/sweeps/{int:sweep_id}/share")
+def share_sweep(request: HttpRequest, sweep_id: int) -> Json:
+    """Let the members of `group` read all of the sweep's jobs. An empty or null `group` ends the sharing."""
+    sweep = finding.owned(request.user, sweep_id)
+    name = group_field(request)
+    with _refusing():
+        count = managing.share(sweep, name)
+    return {**_shapes(request, [sweep])[0], "changed": count}

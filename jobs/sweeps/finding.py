@@ -1,26 +1,43 @@
 """The sweeps that a user may see or change, and how their jobs stand."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
+from django.core.exceptions import PermissionDenied
 from django.db.models import Count, Q, QuerySet
 from django.http import Http404
 
 from jobs import queries
+from jobs.api.refusal import Refusal
 from jobs.models import Job, Sweep
 from jobs.states import FINISHED, State
 
 Anyone = AbstractBaseUser | AnonymousUser
 
 
+class NotOwner(Refusal, PermissionDenied):
+    """A 403, both on a page and in the API."""
+
+    def __init__(self, sweep: Sweep, user: Anyone) -> None:
+        advice = " Staff can pause or cancel it, with a reason." if _is_staff(user) else ""
+        super().__init__(403, f"Only the owner of {sweep}, {sweep.owner}, can do this.{advice}")
+
+
 @dataclass(frozen=True)
 class Standing:
-    """`states` counts the jobs, in the order in which a job passes through them."""
+    """`states` counts the jobs, in the order in which a job passes through them, and `groups` those that are shared."""
 
     sweep: Sweep
     states: dict[str, int]
+    groups: dict[str, int]
+
+    @property
+    def group(self) -> str | None:
+        """The one with which all of them are shared."""
+        return next((name for name, count in self.groups.items() if count == self.count), None)
 
     @property
     def count(self) -> int:
@@ -67,8 +84,23 @@ def asked_for(user: Anyone, number: str) -> Sweep | None:
     return get(user, int(number)) if number else None
 
 
-def may_change(user: Anyone, sweep: Sweep) -> bool:
-    return sweep.owner_id == user.pk or _is_staff(user)
+def owned(user: Anyone, sweep_id: int) -> Sweep:
+    sweep = get(user, sweep_id)
+    if sweep.owner_id != user.pk:
+        raise NotOwner(sweep, user)
+    return sweep
+
+
+def stoppable(user: Anyone, sweep_id: int) -> Sweep:
+    return (get if _is_staff(user) else owned)(user, sweep_id)
+
+
+def unfinished_of_all(user: Anyone) -> QuerySet[Sweep]:
+    """For staff to find one that should be stopped."""
+    if not _is_staff(user):
+        raise PermissionDenied("Only staff see everyone's sweeps.")
+    unfinished = Job.objects.filter(state__in=set(State.values) - FINISHED)
+    return Sweep.objects.filter(pk__in=unfinished.values("sweep")).select_related("owner")
 
 
 def counted(user: Anyone, sweeps: Sequence[Sweep]) -> QuerySet[Job]:
@@ -77,10 +109,18 @@ def counted(user: Anyone, sweeps: Sequence[Sweep]) -> QuerySet[Job]:
 
 
 def standings(user: Anyone, sweeps: Sequence[Sweep]) -> list[Standing]:
-    rows = counted(user, sweeps).order_by().values_list("sweep", "state").annotate(Count("pk", distinct=True))
-    counts = {(sweep_id, state): count for sweep_id, state, count in rows}
+    states: dict[int, Counter[str]] = defaultdict(Counter)
+    groups: dict[int, Counter[str]] = defaultdict(Counter)
+    rows = counted(user, sweeps).order_by("group__name").values_list("sweep", "state", "group__name")
+    for sweep_id, state, group, count in rows.annotate(Count("pk")):
+        states[sweep_id][state] += count
+        groups[sweep_id].update({group: count} if group else {})
     return [
-        Standing(sweep, {state: counts[sweep.pk, state] for state in State.values if (sweep.pk, state) in counts})
+        Standing(
+            sweep,
+            {state: states[sweep.pk][state] for state in State.values if state in states[sweep.pk]},
+            dict(groups[sweep.pk]),
+        )
         for sweep in sweeps
     ]
 

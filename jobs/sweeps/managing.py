@@ -1,4 +1,4 @@
-"""What is done to a sweep as one. Each job that was sent has a transaction of its own, so others are not held up.
+"""What its owner does to a sweep as one. Each job that was sent has its own transaction, so others are not held up.
 
 If one is cut short, asking again takes the jobs that are left. Each returns how many jobs it changed.
 """
@@ -8,17 +8,15 @@ import dataclasses
 import json
 from collections.abc import Callable, Iterable, Mapping
 
-from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
-from django.db import transaction
-from django.db.models import F, QuerySet
 
 from jobs import actions, admission, checkpoints, submissions
 from jobs.doctoring import examining
+from jobs.groups import sharing
 from jobs.intake import prefill
 from jobs.intake.draft import Draft
 from jobs.intake.form import DEFAULTS, JobForm
-from jobs.models import Event, Job, Sweep
+from jobs.models import Job, Sweep
 from jobs.states import FINISHED, IllegalMove, State
 from jobs.sweeps import unsent
 from jobs.sweeps.form import CapForm
@@ -32,25 +30,7 @@ _SETTINGS = (
 )
 
 
-def cancel(sweep: Sweep, by: AbstractBaseUser) -> int:
-    jobs = sweep.jobs.exclude(state__in=FINISHED)
-    if not jobs.exists():
-        raise IllegalMove("All of this sweep's jobs have ended, so there is nothing to cancel.")
-    changed = unsent.cancel(sweep)
-    changed += _each(_waiting_first(jobs.filter(cancel_requested=False)), actions.cancel)
-    return _signed(changed, "cancelled", sweep, by)
-
-
-def pause(sweep: Sweep, by: AbstractBaseUser) -> int:
-    jobs = sweep.jobs.exclude(state__in=[*FINISHED, State.PAUSED])
-    if not jobs.exists():
-        raise IllegalMove("None of this sweep's jobs is under way, so there is nothing to pause.")
-    changed = unsent.pause(sweep)
-    changed += _each(_waiting_first(jobs.filter(pause_requested=False)), actions.pause)
-    return _signed(changed, "paused", sweep, by)
-
-
-def resume(sweep: Sweep, by: AbstractBaseUser, failed: bool = False, amounts: Mapping[str, str] | None = None) -> int:
+def resume(sweep: Sweep, failed: bool = False, amounts: Mapping[str, str] | None = None) -> int:
     """The paused jobs, or else the failed and the held. None is resumed unless all can be."""
     states = [State.FAILED, State.HELD] if failed else [State.PAUSED]
     jobs = {job.pk: job for job in sweep.jobs.filter(state__in=states).order_by("pk") if job.can_resume}
@@ -66,9 +46,22 @@ def resume(sweep: Sweep, by: AbstractBaseUser, failed: bool = False, amounts: Ma
                 raise IllegalMove("It has changed meanwhile.")
             _resume(job, drafts[_settings(job)])
 
-    changed = [] if failed or changes else unsent.resume(sweep)
-    changed += _each(sorted({*jobs} - {*changed}), resume_one)
-    return _signed(changed, "resumed", sweep, by)
+    # Those that had begun join the line first, so that they do not wait for all the others.
+    in_bulk = set() if failed or changes else set(unsent.of(sweep).values_list("pk", flat=True))
+    changed = for_each(sorted({*jobs} - in_bulk), resume_one)
+    changed += unsent.resume(sweep) if in_bulk else []
+    return len(changed + for_each(sorted({*jobs} & in_bulk - {*changed}), resume_one))
+
+
+def share(sweep: Sweep, group_name: str) -> int:
+    """An empty name ends the sharing of all its jobs."""
+    try:
+        group = sharing.choose(sweep.owner_id, group_name)
+    except ValidationError as error:
+        raise ValidationError({"group": error.messages}) from None
+    others = sweep.jobs.exclude(group=group)
+    changed = sharing.share_all(others, group)
+    return len(changed + for_each(list(others.values_list("pk", flat=True)), lambda pk: sharing.share(pk, group)))
 
 
 def set_cap(sweep: Sweep, at_once: str) -> None:
@@ -85,7 +78,7 @@ def delete(sweep: Sweep) -> None:
     if unfinished := sweep.jobs.exclude(state__in=FINISHED).count():
         raise IllegalMove(f"This sweep still has {jobs_in_words(unfinished, 'unfinished')}. Cancel it first.")
     unsent.delete(sweep)
-    _each(list(sweep.jobs.values_list("pk", flat=True)), actions.delete)
+    for_each(list(sweep.jobs.values_list("pk", flat=True)), actions.delete)
     if sweep.jobs.exists():
         raise IllegalMove("A job of this sweep has just been resumed, so that job and the sweep stay.")
     Sweep.objects.filter(pk=sweep.pk).delete()
@@ -95,30 +88,13 @@ def jobs_in_words(count: int, kind: str = "") -> str:
     return " ".join(filter(None, (f"{count:,}", kind, "job" if count == 1 else "jobs")))
 
 
-def _waiting_first(jobs: QuerySet[Job]) -> list[int]:
-    """Otherwise each job that left would let a waiting one in."""
-    return [pk for pk, _ in sorted(jobs.values_list("pk", "state"), key=lambda row: (row[1] != State.WAITING, row[0]))]
-
-
-def _each(job_ids: Iterable[int], action: Callable[[int], None]) -> list[int]:
+def for_each(job_ids: Iterable[int], action: Callable[[int], object]) -> list[int]:
     done = []
     for job_id in job_ids:
         with contextlib.suppress(IllegalMove, Job.DoesNotExist):  # it has moved on meanwhile
             action(job_id)
             done.append(job_id)
     return done
-
-
-def _signed(job_ids: list[int], done: str, sweep: Sweep, by: AbstractBaseUser) -> int:
-    """The timelines tell the owner when it was someone else."""
-    if by.pk != sweep.owner_id:
-        text = f"{by.get_username()}, of the portal's staff, {done} its sweep."
-        with transaction.atomic():
-            jobs = Job.objects.filter(pk__in=job_ids)
-            jobs.update(revision=F("revision") + 1)
-            still_there = jobs.values_list("pk", flat=True)
-            Event.objects.bulk_create(Event(job_id=pk, kind=Event.Kind.REQUEST, text=text) for pk in still_there)
-    return len(job_ids)
 
 
 def _why_not_resumed(sweep: Sweep, failed: bool) -> str:

@@ -1,4 +1,4 @@
-"""Most of a large sweep has never left the portal. With no scheduler, log or file to wait for, those jobs change in bulk.
+"""Most of a large sweep has never left the portal. With no scheduler or file to wait for, those jobs change in bulk.
 
 Each function returns the jobs that it changed.
 """
@@ -14,19 +14,20 @@ from jobs.transitions import move_all
 
 
 @transaction.atomic
-def cancel(sweep: Sweep) -> list[int]:
-    now, path = timezone.now(), [State.SYNCING, State.CANCELLED]
-    fields = {"cancel_requested": True, "outcome": State.CANCELLED, "finished": now}
-    text = "Cancelled with its sweep, before it was sent."
-    ids = [pk for state in (State.WAITING, State.PAUSED) for pk in move_all(_of(sweep), [state, *path], text, **fields)]
+def cancel(sweep: Sweep, intervention: dict[str, str]) -> list[int]:
+    now = timezone.now()
+    ids = [
+        pk
+        for state in (State.WAITING, State.PAUSED)
+        for pk in _stop(sweep, state, State.CANCELLED, intervention, cancel_requested=True, finished=now)
+    ]
     Submission.objects.filter(job__in=ids).update(closed=True, settled=now, folder_removed=True)
     return ids
 
 
 @transaction.atomic
-def pause(sweep: Sweep) -> list[int]:
-    path = [State.WAITING, State.SYNCING, State.PAUSED]
-    ids = move_all(_of(sweep), path, "Paused with its sweep, before it was sent.", outcome=State.PAUSED)
+def pause(sweep: Sweep, intervention: dict[str, str]) -> list[int]:
+    ids = _stop(sweep, State.WAITING, State.PAUSED, intervention)
     Submission.objects.filter(job__in=ids).update(closed=True, settled=timezone.now())
     return ids
 
@@ -35,18 +36,33 @@ def pause(sweep: Sweep) -> list[int]:
 def resume(sweep: Sweep) -> list[int]:
     """Each takes up its submission again, whose token no scheduler has seen."""
     path, reason = [State.PAUSED, State.SUBMITTING, State.WAITING], BEHIND_IN_SWEEP
-    ids = move_all(_of(sweep), path, f"Resumed with its sweep. {reason}", reason, outcome="")
-    Submission.objects.filter(job__in=ids).update(closed=False, settled=None)
+    ids = move_all(of(sweep), path, f"Resumed with its sweep. {reason}", reason, outcome="")
+    # The line goes by the submissions' numbers. With their old ones they would pass all that came during the pause.
+    old = Submission.objects.filter(job__in=ids)
+    rows = list(old.order_by("job_id"))
+    old.only("pk").delete()
+    for row in rows:
+        row.pk, row.closed, row.settled = None, False, None
+    Submission.objects.bulk_create(rows)
     return ids
 
 
 @transaction.atomic
 def delete(sweep: Sweep) -> None:
-    _of(sweep).filter(state=State.CANCELLED, submissions__folder_removed=True, examination=None).only("pk").delete()
+    of(sweep).filter(state=State.CANCELLED, submissions__folder_removed=True, examination=None).only("pk").delete()
 
 
-def _of(sweep: Sweep) -> QuerySet[Job]:
+def of(sweep: Sweep) -> QuerySet[Job]:
     """Those with one submission, which was never admitted."""
     own = Submission.objects.filter(job=OuterRef("pk"))
     earlier = Submission.objects.filter(job=OuterRef("job"), pk__lt=OuterRef("pk"))
     return Job.objects.filter(~Exists(own.filter(admitted=True)), ~Exists(own.filter(Exists(earlier))), sweep=sweep)
+
+
+def _stop(sweep: Sweep, state: State, outcome: State, intervention: dict[str, str], **fields: object) -> list[int]:
+    """`intervention` is empty when its owner asks."""
+    note = Job(intervention=intervention).staff_note
+    text = f"{outcome.label} with its sweep, before it was sent. {note}".strip()
+    if intervention:
+        fields["intervention"] = intervention
+    return move_all(of(sweep), [state, State.SYNCING, outcome], text, note, outcome=outcome, **fields)

@@ -11,5 +11,6 @@ urlpatterns = [
     path("sweeps/<int:sweep_id>/pause", views.act, {"action": views.pause}, name="pause"),
     path("sweeps/<int:sweep_id>/resume", views.act, {"action": views.resume}, name="resume"),
     path("sweeps/<int:sweep_id>/cap", views.act, {"action": views.cap}, name="cap"),
+    path("sweeps/<int:sweep_id>/share", views.act, {"action": views.share}, name="share"),
     path("sweeps/<int:sweep_id>/delete", views.act, {"action": views.delete}, name="delete"),
 ]

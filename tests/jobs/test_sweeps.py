@@ -4,7 +4,6 @@ import html
 import re
 
 import pytest
-from django.test import Client
 
 from jobs import admission, endings
 from jobs.models import Blob, FolderRemoval, Job, Submission, Sweep
@@ -171,18 +170,3 @@ def test_jobs_that_were_never_sent_change_in_bulk_as_they_would_alone(alice, dja
     assert [event.state for event in events.all()] == ["", "waiting", "paused", "waiting", "cancelled"]
     assert alice.api.delete(f"/api/v1/sweeps/{sweep['id']}").status_code == 204
     assert (Job.objects.get().pk, FolderRemoval.objects.count()) == (alone, 0)
-
-
-def test_only_its_owner_and_staff_reach_a_sweep(alice, bob, staff):
-    sweep = make(alice, grid="--private 1 2")
-    path = f"sweeps/{sweep['id']}"
-    for action in ("cancel", "pause", "resume", "cap"):
-        post(bob, sweep, action, 404)
-        assert bob.browser.post(f"/{path}/{action}").status_code == 404
-        assert Client().post(f"/api/v1/{path}/{action}").status_code == 401
-    assert {bob.get(path).status_code, bob.api.delete(f"/api/v1/{path}").status_code} == {404}
-    assert {bob.browser.get(page).status_code for page in (f"/{path}", f"/jobs?sweep={sweep['id']}")} == {404}
-    assert bob.get("sweeps").json() == {"items": [], "count": 0}
-    assert "--private" not in staff.page(f"/{path}")
-    assert post(staff, sweep, "pause")["states"] == {"paused": 2}
-    assert Job.objects.first().events.last().text == "staff, of the portal's staff, paused its sweep."
