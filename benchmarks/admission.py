@@ -3,6 +3,7 @@
 From the checkout's root: .venv/bin/python -m benchmarks.admission
 """
 
+import functools
 import os
 import tempfile
 import time
@@ -23,9 +24,9 @@ def report(name: str, call: Callable[[], object]) -> None:
 
 
 def main() -> None:
+    from django.conf import settings
     from django.core.management import call_command
     from django.db import connection
-    from django.test import Client
 
     from gpuportal.practice.clusters import Access
     from jobs import admission
@@ -34,6 +35,7 @@ def main() -> None:
     from portal.server import practice
     from tests.people import Person
 
+    settings.ALLOWED_HOSTS.append("testserver")
     call_command("migrate", verbosity=0)
     practice.register(Access("127.0.0.1", 1, "nobody", "key", "", "jobs", "python3", True))
     person = Person("user")
@@ -41,7 +43,6 @@ def main() -> None:
     lab = Group.objects.create(name="lab")
     lab.members.set(users[:5])
     Quota.objects.create(group=lab, gpus=1)
-    person.api = Client(headers={**person.api.headers, "Host": "localhost"})
     first = person.submit(group="lab")
 
     def copy(model: type[Job | Submission], count: int, **columns: str) -> None:
@@ -63,7 +64,7 @@ def main() -> None:
     Quota.objects.update(gpu_hours=100, storage_gb=100)
     report("An idle scan under all three limits", admission.admit_due)
     for path in ("/jobs", "/groups/lab"):
-        report(path, lambda path=path: person.browser.get(path, headers={"Host": "localhost"}))  # type: ignore[misc]
+        report(path, functools.partial(person.page, path))
 
 
 if __name__ == "__main__":

@@ -40,6 +40,7 @@ def measure(home: Path) -> None:
     from jobs import admission, series
     from jobs.models import Job
     from portal.server import practice
+    from tests.labs import group
     from tests.people import Person, upload
 
     settings.ALLOWED_HOSTS.append("testserver")
@@ -60,6 +61,9 @@ def measure(home: Path) -> None:
         (poll,) = re.findall(r'hx-get="(/sweeps/.+?)"', person.page(path))
     with timed("a poll that finds nothing new"):
         assert person.browser.get(poll, headers={"HX-Request": "true"}).status_code == 204
+    group("lab", person)
+    with timed("share"):
+        assert person.api.post(f"/api/v1{path}/share", {"group": "lab"}).json()["changed"] == 1000
     for action in ("pause", "resume", "cancel"):
         with timed(action):
             assert person.api.post(f"/api/v1{path}/{action}").json()["changed"] == 1000
@@ -67,6 +71,8 @@ def measure(home: Path) -> None:
         assert person.api.delete(f"/api/v1{path}").status_code == 204
     sent = person.send("sweeps", grid="--lr 1..100", at_once=100).json()
     admission.admit_due()
+    with timed("an idle scan of 990 behind their cap"):
+        admission.admit_due()
     for action in ("pause", "resume"):
         with timed(f"{action} 100 that were admitted"):
             assert person.api.post(f"/api/v1/sweeps/{sent['id']}/{action}").json()["changed"] == 100

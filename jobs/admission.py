@@ -6,16 +6,17 @@ A waiting job has a submission that is not `admitted`, which no worker sends. On
 from collections import defaultdict
 from collections.abc import Sequence
 
-from django.db.models import F, QuerySet
+from django.db.models import Case, F, Max, QuerySet, Value, When
 
 from jobs import hints
-from jobs.models import Job, Submission
+from jobs.models import Event, Job, Submission
 from jobs.quotas import gate, use
 from jobs.quotas.ledger import BEHIND_IN_SWEEP, Ledger
 from jobs.states import State
 from jobs.transitions import locked, move
 
 MOST_IN_A_SCAN = 200  # the thread that admits them also renews the leases
+_ITS_TURN = "Its turn has come."
 
 
 def hold_back(jobs: Sequence[Job]) -> None:
@@ -68,7 +69,7 @@ def admit_due() -> None:
         for job_id in _lock(Job.objects.filter(pk__in=by_reason.pop("", [])[:MOST_IN_A_SCAN])):
             with locked(job_id) as job:
                 _unsent(job).update(admitted=True)
-                move(job, State.SUBMITTING, "Its turn has come.")
+                move(job, State.SUBMITTING, _ITS_TURN)
                 hints.wake(job.account_id)
         for reason, job_ids in by_reason.items():
             outdated = _lock(Job.objects.filter(pk__in=job_ids).exclude(reason=reason))
@@ -77,7 +78,15 @@ def admit_due() -> None:
 
 def _decide(ledger: Ledger) -> dict[int, str]:
     """Why each job in the line must wait, in their order. Empty for those that may go."""
-    return {claim.job: ledger.consider(claim) for claim in use.claims(_line())}
+    return {claim.job: ledger.consider(claim) for claim in use.claims(_in_turn())}
+
+
+def _in_turn() -> QuerySet[Submission]:
+    """After each turn a sweep goes to the end of the line, or its thousand jobs would hold up a group for weeks."""
+    turns = Event.objects.filter(job__sweep__in=_line().values("job__sweep"), state=State.SUBMITTING, text=_ITS_TURN)
+    last_turns = turns.order_by().values_list("job__sweep").annotate(Max("time"))
+    moved = [When(job__sweep=sweep_id, created__lt=time, then=Value(time)) for sweep_id, time in last_turns]
+    return _line().order_by(Case(*moved, default="created"), "id") if moved else _line()
 
 
 def _line() -> QuerySet[Submission]:

@@ -7,8 +7,10 @@ from django.views.decorators.http import require_POST
 
 from jobs import queries
 from jobs.groups import reading, sharing
+from jobs.models import Sweep
+from jobs.sweeps import finding
 
-SHOWN_JOBS = 20
+SHOWN_JOBS, SHOWN_SWEEPS = 20, 5
 
 
 @login_required
@@ -20,8 +22,15 @@ def groups(request: HttpRequest) -> HttpResponse:
 @login_required
 def group(request: HttpRequest, name: str) -> HttpResponse:
     overview = reading.one(request.user, name)
-    jobs = queries.visible_to(request.user).filter(group=overview.group)[:SHOWN_JOBS]
-    return render(request, "groups/detail.html", {"overview": overview, "group": overview.group, "jobs": jobs})
+    shared = queries.visible_to(request.user).filter(group=overview.group)
+    sweeps = Sweep.objects.filter(pk__in=shared.values("sweep")).select_related("owner")[:SHOWN_SWEEPS]
+    context = {
+        "overview": overview,
+        "group": overview.group,
+        "jobs": shared.filter(sweep=None)[:SHOWN_JOBS],
+        "standings": finding.standings(request.user, list(sweeps)),
+    }
+    return render(request, "groups/detail.html", context)
 
 
 @login_required

@@ -38,8 +38,8 @@ class Axis:
 
 def read(text: str) -> list[Axis]:
     text = spelling.tidy(text).strip()
-    if text.startswith("{"):
-        axes = [_of_json(name, values) for name, values in spelling.from_json(text).items()]
+    if (body := spelling.uncommented(text)).startswith("{"):
+        axes = [_of_json(name, values) for name, values in spelling.from_json(body).items()]
     else:
         axes = [axis for number, line in spelling.lines(text) for axis in _of_line(line, f"Line {number} of the grid")]
     seen = set()

@@ -39,8 +39,8 @@ def read_file(upload: Upload) -> Listed:
 
 def read(text: str, is_table: bool = False) -> Listed:
     text = spelling.tidy(text)
-    if text.lstrip().startswith("["):
-        items = spelling.from_json(text)
+    if (body := spelling.uncommented(text)).startswith("["):
+        items = spelling.from_json(body)
         _check_count(len(items))
         return Listed([_of_json(item, f"Item {number} of the list") for number, item in enumerate(items, 1)])
     if table := tables.find(text, is_table):

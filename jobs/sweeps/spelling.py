@@ -33,6 +33,11 @@ def from_json(text: str) -> Any:
     return value
 
 
+def uncommented(text: str) -> str:
+    """From the first line that says something, so that JSON is known as such under a comment."""
+    return re.sub(r"\A(?:\s|(?:#|//).*)*", "", text)
+
+
 def words_of_json(name: str, value: object) -> Words:
     """True is a flag. False and null leave the argument out. A list is several values after one option."""
     is_joined = name.endswith("=")

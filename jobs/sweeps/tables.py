@@ -3,9 +3,11 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from django.core.exceptions import ValidationError
 
@@ -18,8 +20,10 @@ _SEPARATORS = "\t;,|"
 _MOST_TITLES = 5
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
+_FULL_WIDTH = re.compile("[\uff10-\uff19]")
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([, '\u2019]\d{3})+([.,]\d+)?")
+_GROUPED_BY_POINTS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 _MANGLED = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|#+)|=.+|[-+]?[\d.,]+ ?%")
 
 
@@ -44,7 +48,7 @@ class Table:
         if _SUMMARY.fullmatch(last[0]) and all(_NUMBER.fullmatch(cells[0]) for _, cells in self.rows[:-1] if cells[0]):
             raise ValidationError(f"Line {number} of the list begins with “{last[0]}”, and seems no job. Remove it.")
         rows = [self._of_row(names, number, cells) for number, cells in self.rows]
-        self.notes += list(self._strays())[:3]
+        self.notes += list(dict.fromkeys(self._strays()))[:3]
         return rows
 
     def _strays(self) -> Iterator[str]:
@@ -70,12 +74,19 @@ class Table:
                 found += spelling.words(names[index], self._value(cell, number))
         return tuple(found)
 
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        return self.separator == ";" and any(_DECIMAL_COMMA.fullmatch(cell) for _, cells in self.rows for cell in cells)
+
     def _value(self, cell: str, number: int) -> str:
         if "\n" in cell:
             raise ValidationError(f"A cell that ends on line {number} of the list has a line break, or an open quote.")
         if len(cell) > 1 and cell[0] == cell[-1] == "'":
             return cell[1:-1]
-        is_decimal, is_grouped = _DECIMAL_COMMA.fullmatch(cell), _GROUPED.fullmatch(cell)
+        if _NUMBER.fullmatch(plain := unicodedata.normalize("NFKC", cell)) and _FULL_WIDTH.search(cell):
+            cell = plain
+        is_decimal = _DECIMAL_COMMA.fullmatch(cell)
+        is_grouped = _GROUPED.fullmatch(cell) or (self._has_decimal_commas and _GROUPED_BY_POINTS.fullmatch(cell))
         # Spreadsheets part cells with semicolons just where the comma is the decimal sign.
         if is_decimal and not is_grouped and self.separator == ";":
             if not any("decimal" in note for note in self.notes):

@@ -39,10 +39,10 @@ def resume(sweep: Sweep) -> list[int]:
     ids = move_all(of(sweep), path, f"Resumed with its sweep. {reason}", reason, outcome="")
     # The line goes by the submissions' numbers. With their old ones they would pass all that came during the pause.
     old = Submission.objects.filter(job__in=ids)
-    rows = list(old.order_by("job_id"))
+    rows, now = list(old.order_by("job_id")), timezone.now()
     old.only("pk").delete()
     for row in rows:
-        row.pk, row.closed, row.settled = None, False, None
+        row.pk, row.created, row.closed, row.settled = None, now, False, None
     Submission.objects.bulk_create(rows)
     return ids
 

@@ -259,7 +259,7 @@ def test_an_idle_scan_of_a_thousand_jobs_takes_a_few_reads(alice, django_assert_
     copies = Job.objects.bulk_create(Job(**fields) for _ in range(999))
     like = {"account": job.account, "options": job.submissions.get().options, "admitted": False}
     Submission.objects.bulk_create(Submission(job=copy, token=copy.pk, **like) for copy in copies)
-    with django_assert_max_num_queries(10) as captured:
+    with django_assert_max_num_queries(11) as captured:
         admission.admit_due()
     assert all(query["sql"].lstrip("(").startswith("SELECT") for query in captured)
     assert Job.objects.filter(state=WAIT).count() == 1000

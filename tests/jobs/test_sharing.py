@@ -182,7 +182,7 @@ def test_the_pages_take_a_fixed_number_of_queries(alice, bob, django_assert_max_
     for number in range(8):
         group(f"lab{number}", alice, bob, gpus=9)
         alice.submit(group="lab0")
-    for path, most in (("/groups", 20), ("/groups/lab0", 13), ("/jobs", 6)):
+    for path, most in (("/groups", 20), ("/groups/lab0", 14), ("/jobs", 6)):
         with django_assert_max_num_queries(most):
             bob.page(path)
 

@@ -73,6 +73,7 @@ def test_a_member_compares_a_shared_sweep_and_changes_nothing(alice, bob, staff)
         assert "WANDB_KEY" not in bob.page(f"/{path}") + bob.get(path).text, path
     assert bob.browser.get(f"/compare/model?{query}").getvalue() == f"model {sweep['jobs'][1]}".encode()
     assert (buttons(bob, sweep), statuses(bob, sweep, "cancel", "pause", *OWNERS)) == (set(), {403})
+    assert "0 of 4 ended" in (overview := bob.page("/groups/lab")) and "--lr" not in overview
     assert buttons(alice, sweep) == {"resume", "cancel", "cap", "share"}
 
 

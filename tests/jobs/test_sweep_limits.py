@@ -58,6 +58,23 @@ def test_a_resumed_sweep_joins_the_end_of_the_line_in_its_own_order(alice, bob):
     assert (states(alice, sweep), labs.states(second)) == ({"waiting": 4}, ["submitting"])
 
 
+def test_a_sweep_takes_turns_with_the_rest_of_its_group(alice, bob):
+    def end(person, job_id):
+        act(person, Job(pk=job_id), "cancel")
+        admission.admit_due()
+        return sorted(Job.objects.filter(state="submitting").values_list("pk", flat=True))
+
+    group("lab", alice, bob, gpus=2)
+    sweep = make(alice, grid="--lr 1..5")
+    ids = sweep["jobs"]
+    states(alice, sweep)
+    large = bob.submit(gpus=2).pk
+    assert [end(alice, job_id) for job_id in ids[:3]] == [ids[1:3], ids[2:3], [large]]
+    later = bob.submit().pk
+    assert end(bob, large) == ids[3:]
+    assert end(alice, ids[3]) == [ids[4], later]
+
+
 @pytest.mark.django_db(transaction=True)
 def test_limits_and_caps_hold_when_all_happens_at_once(alice, bob):
     group("lab", alice, bob, gpus=5)

@@ -137,3 +137,14 @@ def test_a_faulty_list_is_refused_with_its_cause(name, data, said):
     with pytest.raises(ValidationError) as refusal:
         of_file(name, data)
     assert said in refusal.value.message
+
+
+def test_json_is_known_under_a_comment():
+    assert of_file("runs.json", '// exported\n[{"a": 1}]').rows == [("--a", "1")]
+    assert lines(planned('# rates\n{"a": [1]}')) == ["--a 1"]
+
+
+def test_numbers_are_not_passed_on_as_another_locale_wrote_them():
+    assert of_file("runs.csv", "a,b\n\uff10\uff0e\uff11,12.000").rows == [("--a", "0.1", "--b", "12.000")]
+    with pytest.raises(ValidationError, match=r"Line 3 .*12\.000"):
+        of_file("runs.csv", "a;b\n0,1;300\n1;12.000")

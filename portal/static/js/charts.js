@@ -65,6 +65,7 @@ function options({ x, y = {}, lines }, width, height) {
       { ...axis, size: 24, ...x.axis },
       { ...axis, size: 54, values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : brief(tick))) },
     ],
+    legend: { markers: { dash: (plot, index) => (plot.series[index].dash?.length ? "dashed" : "solid") } },
     hooks: { draw: [(plot) => plot.cursor.idx == null && plot.setLegend({ idx: null })] },
     series: [
       { label: x.label, value: shown(x.format) },
