@@ -30,7 +30,8 @@ def visible_to(user: Viewer) -> QuerySet[Job]:
     groups = Membership.objects.filter(user=user.pk).values("group")
     has_owner = Exists(Membership.objects.filter(group=OuterRef("group"), user=OuterRef("owner")))
     jobs = Job.objects.filter(Q(owner=user.pk) | Q(has_owner, group__in=groups))
-    return jobs.annotate(is_foreign=~Q(owner=user.pk)).select_related("account__cluster", "owner", "group")
+    marks = {"is_foreign": ~Q(owner=user.pk)}  # by name, it would be taken for a clash with the model's default
+    return jobs.annotate(**marks).select_related("account__cluster", "owner", "group")
 
 
 def get(user: Viewer, job_id: int) -> Job:

@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from jobs.groups import sharing
 from jobs.models import Group, Membership, Quota
 
-_LIMITS = ["gpus", "gpu_hours", "period", "storage_gb", "ignores_default"]
+_LIMITS = ("gpus", "gpu_hours", "period", "storage_gb", "ignores_default")
 _EMPTY = "An empty limit is the site default's, and no limit if that is empty too."
 
 

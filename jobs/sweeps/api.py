@@ -137,8 +137,9 @@ def resume_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
     failed = (given.get("failed") or "false").lower()
     if failed not in ("true", "false", "1", "0"):
         raise Refusal.of_fields({"failed": ["Send true or false."]})
+    amounts = {name: given.get(name, "") for name in managing.AMOUNTS}
     with _refusing():
-        return _changed(request, sweep, managing.resume(sweep, failed in ("true", "1"), given.dict()))
+        return _changed(request, sweep, managing.resume(sweep, failed in ("true", "1"), amounts))
 
 
 @router.post("/sweeps/{int:sweep_id}/cap")

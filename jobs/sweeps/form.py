@@ -59,7 +59,7 @@ class _PlanFields(CapForm):
             self.list_upload = Upload.received(file)
         elif ticket := self.data.get("kept_list_file"):
             self.list_upload = uploads.redeem(ticket, self.user.pk)
-        return self.list_upload and lists.read_file(self.list_upload)
+        return lists.read_file(self.list_upload) if self.list_upload else None
 
     def _make_plan(self) -> None:
         given = self.cleaned_data

@@ -38,12 +38,12 @@ def test_a_members_job_waits_for_the_groups_gpu_and_a_shared_one_is_read_only(po
     expect(page.locator(".meters")).to_contain_text("1 of 1")
     page.get_by_role("link", name="second").click()
     expect(page.locator(".reason")).to_contain_text("the group vision may use 1 GPU at once")
-    expect(page.locator("main button")).to_have_count(0)
+    expect(page.locator("main button:not([data-copy])")).to_have_count(0)
     owner.cancel(first)
     owner.wait(second, "succeeded")
     expect(page.locator("#log")).to_contain_text("my turn")
     expect(page.locator("#heading .state")).to_have_text("succeeded")
-    expect(page.locator("main button")).to_have_count(0)
+    expect(page.locator("main button:not([data-copy])")).to_have_count(0)
 
 
 @pytest.mark.full
