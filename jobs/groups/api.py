@@ -13,6 +13,12 @@ Json = dict[str, Any]
 router = Router()
 
 
+def group_field(request: HttpRequest) -> str:
+    if (name := fields.read(request, ["group"]).get("group")) is None:
+        raise Refusal.of_fields({"group": ["Name one of your groups, or send it empty to stop sharing."]})
+    return name
+
+
 @router.get("/groups")
 @paging.paged
 def list_groups(request: HttpRequest) -> Json:
@@ -34,10 +40,8 @@ def show_limits(request: HttpRequest) -> Json:
 @router.post("/jobs/{int:job_id}/share")
 def share_job(request: HttpRequest, job_id: int) -> Json:
     job = queries.owned(request.user, job_id)
-    if (name := fields.read(request, ["group"]).get("group")) is None:
-        raise Refusal.of_fields({"group": ["Name one of your groups, or send it empty to stop sharing."]})
     try:
-        sharing.share(job.pk, sharing.choose(job.owner_id, name))
+        sharing.share(job.pk, sharing.choose(job.owner_id, group_field(request)))
     except ValidationError as error:
         raise Refusal.of_fields({"group": error.messages}) from None
     return shapes.job(queries.get(request.user, job_id))

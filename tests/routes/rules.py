@@ -51,15 +51,13 @@ PAGES = {
         /jobs/{job_id}/abandon /jobs/{job_id}/interrupt /jobs/{job_id}/folders/remove /jobs/{job_id}/delete
         /jobs/{job_id}/remedy /jobs/{job_id}/share POST:/jobs/{job_id}/files
         /jobs/{job_id}/artifacts/{name}/pin /jobs/{job_id}/artifacts/{name}/unpin
+        /sweeps/{sweep_id}/resume /sweeps/{sweep_id}/cap /sweeps/{sweep_id}/share /sweeps/{sweep_id}/delete
         /environments/{environment_id} /environments/{environment_id}/again
         /environments/{environment_id}/delete /datasets/uploads/{name}
         /notifications/{destination_id}/events /notifications/{destination_id}/test
         /notifications/{destination_id}/remove
     """,
-    OWNER_OR_STAFF: """
-        /sweeps/{sweep_id}/cancel /sweeps/{sweep_id}/pause
-        /sweeps/{sweep_id}/resume /sweeps/{sweep_id}/cap /sweeps/{sweep_id}/delete
-    """,
+    OWNER_OR_STAFF: "/sweeps/{sweep_id}/cancel /sweeps/{sweep_id}/pause",
     ONLY_STAFF: """
         /usage /usage/now.csv /usage/occupancy /usage/occupancy.csv /usage/attention /usage/attention/pause
         /usage/attention/cancel /usage/audit /usage/audit.csv /clusters/add
@@ -89,16 +87,15 @@ API = {
         POST:/jobs/{job_id}/resume POST:/jobs/{job_id}/remedy POST:/jobs/{job_id}/interrupt POST:/jobs/{job_id}/rerun
         POST:/jobs/{job_id}/share POST:/jobs/{job_id}/files DELETE:/jobs/{job_id}/files
         POST:/jobs/{job_id}/artifacts/{name}/pin DELETE:/jobs/{job_id}/artifacts/{name}/pin
+        POST:/sweeps/{sweep_id}/resume POST:/sweeps/{sweep_id}/cap POST:/sweeps/{sweep_id}/share
+        DELETE:/sweeps/{sweep_id}
         GET:/environments/{environment_id} DELETE:/environments/{environment_id}
         GET:/datasets/{name} DELETE:/datasets/{name} PUT:/datasets/{name}/content
         DELETE:/secrets/{name} DELETE:/tokens/{token_id}
         POST:/notifications/destinations/{destination_id} DELETE:/notifications/destinations/{destination_id}
         POST:/notifications/destinations/{destination_id}/test
     """,
-    OWNER_OR_STAFF: """
-        POST:/sweeps/{sweep_id}/cancel POST:/sweeps/{sweep_id}/pause
-        POST:/sweeps/{sweep_id}/resume POST:/sweeps/{sweep_id}/cap DELETE:/sweeps/{sweep_id}
-    """,
+    OWNER_OR_STAFF: "POST:/sweeps/{sweep_id}/cancel POST:/sweeps/{sweep_id}/pause",
     ONLY_STAFF: """
         GET:/usage GET:/usage/now GET:/metrics GET:/usage/attention GET:/usage/audit
         POST:/usage/attention/pause POST:/usage/attention/cancel
