@@ -13,7 +13,7 @@ from jobs.models import Artifact
 from jobs.quotas import overruns
 from workers.loop import AccountLoop
 from workers.notifying import sending
-from workers.pacing import Every
+from workers.pacing import Every, Sparingly
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Manager:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="manager", daemon=True)
         self._renewal, self._rescan, self._sweep = Every(), Every(), Every()
-        self._overruns = Every()
+        self._overruns, self._admission = Every(), Sparingly()
 
     def start(self) -> None:
         self._thread.start()
@@ -44,7 +44,7 @@ class Manager:
                 close_old_connections()
                 self._keep_loops()
                 self._send_tasks()
-                admission.admit_due()
+                self._admission.run(admission.admit_due)
                 if self._overruns.due(settings.QUOTA_SECONDS):
                     overruns.withdraw_due()
             except Exception:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -22,6 +23,19 @@ class Every:
 
     def hurry(self) -> None:
         self._last = -math.inf
+
+
+class Sparingly:
+    """Gives some work at most a tenth of a core, however much of it there is."""
+
+    def __init__(self) -> None:
+        self._next = -math.inf
+
+    def run(self, work: Callable[[], None]) -> None:
+        if time.monotonic() >= self._next:
+            began = time.thread_time()
+            work()
+            self._next = time.monotonic() + 9 * (time.thread_time() - began)
 
 
 def retry_time(failures: int = 0) -> datetime:

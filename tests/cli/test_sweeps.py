@@ -5,6 +5,7 @@ import pytest
 
 from jobs import admission, series
 from jobs.models import Job
+from portal.models import ApiToken
 from jobs.transitions import locked
 from tests import labs
 from tests.cli.serving import add_artifact, change
@@ -61,3 +62,11 @@ def test_the_best_model_is_downloaded(server, run):
     said = run("download", "--sweep", sweep, "--metric", "accuracy", "--json")
     assert (json.loads(said.out)["job"], Path("model.tar.gz").read_text()) == (job.pk, "0.75")
     assert "They have" in run("download", "--sweep", sweep, "--metric", "acuracy", code=5).err
+
+
+def test_staff_stop_a_sweep_with_a_reason(server, alice, staff, run, monkeypatch):
+    sweep = alice.send("sweeps", grid="--lr 1 2").json()["id"]
+    monkeypatch.setenv("GPUPORTAL_TOKEN", ApiToken.issue(staff.user))
+    assert "Say why" in run("pause", "--sweep", sweep, code=5).err
+    run("pause", "--sweep", sweep, "--reason", "Maintenance.")
+    assert [job.intervention["reason"] for job in Job.objects.all()] == ["Maintenance."] * 2

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 from collections.abc import Callable, Sequence
 
 from gpuportal.cli.client import job_form, screen, waiting, wording
@@ -42,9 +43,16 @@ def resume(parser: Parser, words: Sequence[str]) -> Exit:
 
 def _stop(action: str, until: str, parser: Parser, words: Sequence[str]) -> Exit:
     _add_targets(parser, until)
+    parser.add_argument("--reason", metavar="TEXT", help="with --sweep: what staff tell its owner")
     options = _checked(parser, parser.read(words))
+    if options.reason and options.sweep is None:
+        parser.error("--reason is for --sweep")
     portal = Portal.current()
-    return _act(action, portal, options, portal.post)
+    if not options.reason:
+        return _act(action, portal, options, portal.post)
+    body = json.dumps({"reason": options.reason}).encode()
+    headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
+    return _act(action, portal, options, lambda route: portal.post(route, [body], headers))
 
 
 def _add_targets(parser: Parser, until: str) -> None:
