@@ -1,6 +1,8 @@
 """GPU-hours against the schedulers' own records, and the pages that show them."""
 
+import contextlib
 import re
+import sqlite3
 import time
 from collections import Counter
 from datetime import datetime
@@ -9,10 +11,11 @@ import pytest
 from playwright.sync_api import expect
 
 from gpuportal.practice.processes import wait_until
-from tests.stack.harness import CLUSTERS, SLEEPER
+from tests.stack.harness import CLUSTERS, FINISHED, SLEEPER
 
 pytestmark = pytest.mark.slow
 HTCONDOR, SLURM = CLUSTERS
+MIXED_SECONDS = 45  # schedulers count whole seconds, and a start's may differ by one
 
 # Saves every few seconds, as CHTC's templates do, until it has worked for as long as its argument says.
 WORKER = """
@@ -58,17 +61,25 @@ def counted(api):
 
 
 def compare(portal, api, jobs):
-    """`jobs` has each one's GPUs on a node."""
+    """`jobs` has each one's GPUs on a node. Returns the schedulers' GPU-seconds."""
+    for job in jobs:
+        api.wait(job, lambda now: now["state"] in (*FINISHED, "paused"))
     wait_until(lambda: charged(portal, api, jobs), 60, "the schedulers' records")
     theirs, their_runs = charged(portal, api, jobs)
-    deadline, before = time.monotonic() + 30, None
     # The last times are asked for once the scheduler has shown the job gone.
-    while (ours := counted(api)) != before and time.monotonic() < deadline:
-        before = ours
-        time.sleep(2.5)
-    print({cluster: (round(ours[0][cluster], 1), theirs[cluster], their_runs[cluster]) for cluster in CLUSTERS})
-    assert ours[1] == their_runs
-    return ours[0], theirs, their_runs
+    wait_until(lambda: are_timed(portal), 60, "the schedulers' times")
+    ours, our_runs = counted(api)
+    print({cluster: (round(ours[cluster], 1), theirs[cluster], their_runs[cluster]) for cluster in CLUSTERS})
+    assert our_runs == their_runs
+    assert ours == pytest.approx(theirs, rel=0.02)
+    return theirs
+
+
+def are_timed(portal):
+    owned = "SELECT job.id FROM jobs_job job JOIN portal_user user ON user.id = owner_id WHERE username = 'mixed'"
+    pending = f"SELECT 1 FROM jobs_submission WHERE (times_due IS NOT NULL OR NOT closed) AND job_id IN ({owned})"
+    with contextlib.closing(sqlite3.connect(portal.home / "portal.sqlite3")) as database:
+        return not database.execute(pending).fetchall()
 
 
 def evict(api, jobs, start):
@@ -82,28 +93,73 @@ def evict(api, jobs, start):
         api.wait(job, lambda now: now["starts"] == start + 1)
 
 
-def test_each_start_has_its_schedulers_times(portal):
-    """Starts of seconds are too short for a share. HTCondor logs a start up to a second after it begins to charge."""
-    api = portal.client("brief")
-    jobs = {api.submit(cluster, SLEEPER): 1 for cluster in CLUSTERS}
+@pytest.fixture(scope="module")
+def mixed(portal):
+    """On each scheduler, a job that is evicted without warning after a save, and a larger one that is left alone."""
+    api = portal.client("mixed")
+    steady = {api.submit(cluster, SLEEPER, gpus=2): 2 for cluster in CLUSTERS}
+    evicted = {api.submit(cluster, WORKER, arguments="600"): 1 for cluster in CLUSTERS}
+    for job in steady:
+        api.wait(job, "running")
+    long_enough = time.monotonic() + MIXED_SECONDS
+    evict(api, dict.fromkeys(evicted, True), 1)
+    yield api, steady | evicted, long_enough
+    for job in steady | evicted:
+        if api.get(f"jobs/{job}").json()["state"] not in FINISHED:
+            api.cancel(job)
+
+
+def test_staff_cancel_a_held_job_and_read_its_hours_in_the_browser(portal, page, mixed):
+    """The mixed run goes on meanwhile, since it has to last a while anyway."""
+    api = portal.client("hoarder")
+    job = api.submit(HTCONDOR, SLEEPER, name="<b>hoard</b>")
+    portal.login(f"condor_hold -reason 'a test of attention' {api.wait_for_output(job, 'awake')['scheduler_id']}")
+    api.wait(job, "held")
+
+    page.goto("/usage/attention")
+    item = page.get_by_role("listitem").filter(has_text="<b>hoard</b>")
+    expect(item).to_contain_text("a test of attention")
+    item.get_by_text("Pause or cancel").click()
+    item.get_by_label("Reason").fill("Held for <i>days</i>")
+    item.get_by_role("button", name="Cancel the job").click()
+    expect(page.get_by_role("status").last).to_contain_text(f"Job {job} is being cancelled")
+    expect(item).to_have_count(0)
+    assert api.wait(job, "cancelled")["reason"].endswith("Held for <i>days</i>")
+    page.get_by_role("link", name="Audit").click()
+    expect(page.get_by_role("row").filter(has_text="hoarder")).to_contain_text("Held for <i>days</i>")
+
+    page.get_by_role("link", name="Over time").click()
+    page.get_by_label("By", exact=True).select_option("user")
+    page.get_by_role("button", name="Show").click()
+    page.get_by_role("link", name="hoarder").click()
+    expect(page.get_by_role("row").filter(has_text="gpulab")).to_contain_text("unknown")
+    expect(page.locator("figure canvas")).to_have_count(2)
+    expect(page.locator(".u-legend").last).to_contain_text("practice-htcondor / gpulab")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").first.click()
+    assert '"practice-htcondor","gpulab",' in download.value.path().read_text()
+    page.set_viewport_size({"width": 375, "height": 700})
+    for path in ("/usage/history", "/usage/attention", "/usage/audit"):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+
+
+def test_a_mixed_run_with_evictions_is_within_two_percent_of_the_schedulers_records(portal, mixed):
+    api, jobs, long_enough = mixed
+    time.sleep(max(0, long_enough - time.monotonic()))
     for job in jobs:
-        api.wait_for_output(job, "awake")
-        api.call("POST", f"jobs/{job}/interrupt", json={"hard": True})
-    for job in jobs:
-        api.wait_for_output(job, "awake", times=2)
         api.call("POST", f"jobs/{job}/cancel")
-    ours, theirs, runs = compare(portal, api, jobs)
-    for cluster in CLUSTERS:
-        assert ours[cluster] == pytest.approx(theirs[cluster], abs=runs[cluster] + 0.01)
+    theirs = compare(portal, api, jobs)
     total = api.get("usage/history").json()["total"]
     assert (total["evictions"], total["idle_gpu_hours"]) == (2, None)
-    assert 0 < total["lost_gpu_hours"] < total["gpu_hours"]
+    assert total["gpu_hours"] * 3600 == pytest.approx(theirs.total(), rel=0.02)
+    assert total["lost_gpu_hours"] > 0 < total["saved_gpu_hours"]
 
 
 @pytest.mark.full
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("accounting", ["", "1"], ids=["plain", "with-accounting"])
-def test_a_mixed_run_is_within_two_percent_of_the_schedulers_records(own_portal, accounting):
+def test_so_is_a_long_run_with_pauses_several_nodes_and_starts_that_never_wrote(own_portal, accounting):
     own_portal.environment["GPUPORTAL_PRACTICE_ACCOUNTING"] = accounting
     portal = own_portal.start()
     api, staff = portal.client("mixed"), portal.client("boss", "--staff")
@@ -136,9 +192,7 @@ def test_a_mixed_run_is_within_two_percent_of_the_schedulers_records(own_portal,
     for job in evicted:
         api.wait(job, "succeeded", seconds=300)
 
-    ours, theirs, _ = compare(portal, api, jobs)
-    for cluster in CLUSTERS:
-        assert ours[cluster] == pytest.approx(theirs[cluster], rel=0.02)
+    theirs = compare(portal, api, jobs)
     for job in evicted:
         api.call("DELETE", f"jobs/{job}")
     usage = staff.get("usage").json()
@@ -146,37 +200,3 @@ def test_a_mixed_run_is_within_two_percent_of_the_schedulers_records(own_portal,
     total = usage["total"]
     assert total["useful_gpu_hours"] + total["lost_gpu_hours"] == pytest.approx(total["gpu_hours"])
     assert total["lost_gpu_hours"] > 0 < total["saved_gpu_hours"]
-
-
-def test_staff_cancel_a_held_job_and_read_its_hours_in_the_browser(portal, page):
-    api = portal.client("hoarder")
-    job = api.submit(HTCONDOR, SLEEPER, name="<b>hoard</b>")
-    portal.login(f"condor_hold -reason 'a test of attention' {api.wait_for_output(job, 'awake')['scheduler_id']}")
-    api.wait(job, "held")
-
-    page.goto("/usage/attention")
-    item = page.get_by_role("listitem").filter(has_text="<b>hoard</b>")
-    expect(item).to_contain_text("a test of attention")
-    item.get_by_text("Pause or cancel").click()
-    item.get_by_label("Reason").fill("Held for <i>days</i>")
-    item.get_by_role("button", name="Cancel the job").click()
-    expect(page.get_by_role("status").last).to_contain_text(f"Job {job} is being cancelled")
-    expect(item).to_have_count(0)
-    assert api.wait(job, "cancelled")["reason"].endswith("Held for <i>days</i>")
-    page.get_by_role("link", name="Audit").click()
-    expect(page.get_by_role("row").filter(has_text="hoarder")).to_contain_text("Held for <i>days</i>")
-
-    page.get_by_role("link", name="Over time").click()
-    page.get_by_label("By", exact=True).select_option("user")
-    page.get_by_role("button", name="Show").click()
-    page.get_by_role("link", name="hoarder").click()
-    expect(page.get_by_role("row").filter(has_text="gpulab")).to_contain_text("unknown")
-    expect(page.locator("figure canvas")).to_have_count(2)
-    expect(page.locator(".u-legend").last).to_contain_text("practice-htcondor / gpulab")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="CSV").first.click()
-    assert '"practice-htcondor","gpulab",' in download.value.path().read_text()
-    page.set_viewport_size({"width": 375, "height": 700})
-    for path in ("/usage/history", "/usage/attention", "/usage/audit"):
-        page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
