@@ -18,7 +18,7 @@ def fill() -> None:
     from django.utils import timezone
 
     from clusters.models import Account, Cluster
-    from jobs.models import Group, Job, Start
+    from jobs.models import Group, Job, Membership, Start
     from portal.models import User
 
     call_command("migrate", verbosity=0)
@@ -27,6 +27,7 @@ def fill() -> None:
     chance, now = random.Random(1), timezone.now()
     users = User.objects.bulk_create(User(username=f"user{n}", is_staff=not n) for n in range(USERS))
     groups = Group.objects.bulk_create(Group(name=f"lab{n}") for n in range(GROUPS))
+    Membership.objects.bulk_create(Membership(user=user, group=groups[n % GROUPS]) for n, user in enumerate(users))
     cluster = Cluster.objects.create(name="site", scheduler="slurm")
     account = Account.objects.create(cluster=cluster)
     pools = [cluster.pools.create(name=f"pool{n}").name for n in range(6)]
@@ -71,6 +72,7 @@ def measure_all() -> None:
     from django.utils import timezone
 
     from jobs import usage
+    from jobs.occupancy import metrics
     from portal.models import User
 
     client = Client(SERVER_NAME="localhost")
@@ -78,7 +80,9 @@ def measure_all() -> None:
     year = f"/usage/history?since={timezone.now().date() - timedelta(days=365)}"
     measure("report(), 30 days", usage.report)
     measure("report(), a year", lambda: usage.report(365))
-    for path in ("/usage/history", year, f"{year}&by=user", f"{year}&group=lab3", "/usage/attention"):
+    measure("Prometheus metrics", metrics.text)
+    splits = [f"{year}&{split}" for split in ("by=pool", "by=user", "by=group", "group=lab3")]
+    for path in ("/usage/history", *splits, "/usage/attention"):
         assert client.get(path).status_code == 200
         measure(path, lambda path=path: client.get(path))  # type: ignore[misc]
 

@@ -15,7 +15,7 @@ MAX_EVENTS = 50
 
 
 def of(job: Job, source: str) -> list[Finding]:
-    return [Finding.from_json(fields) for fields in job.findings if _source(fields) == source]
+    return [Finding.from_json(fields) for fields in job.findings if source_of(fields) == source]
 
 
 def put(job: Job, source: str, found: Sequence[Finding]) -> None:
@@ -29,9 +29,9 @@ def put(job: Job, source: str, found: Sequence[Finding]) -> None:
             start.symptoms.update_or_create(
                 cause=finding.cause, defaults={"title": finding.title, "time": timezone.now()}
             )
-    kept = [fields for fields in job.findings if _source(fields) != source]
+    kept = [fields for fields in job.findings if source_of(fields) != source]
     every = [*kept, *({**finding.to_json(), "source": source} for finding in found)]
-    job.findings = sorted(every, key=lambda fields: (not fields["fatal"], SOURCES.index(_source(fields))))
+    job.findings = sorted(every, key=lambda fields: (not fields["fatal"], SOURCES.index(source_of(fields))))
 
 
 def outdate(job: Job, state: State) -> None:
@@ -39,8 +39,8 @@ def outdate(job: Job, state: State) -> None:
     if state in (State.SUBMITTING, State.QUEUED, State.RUNNING):
         job.findings = []
     gone = (QUEUE, RUNNING) if state == State.HELD else (QUEUE,)
-    job.findings = [fields for fields in job.findings if _source(fields) not in gone]
+    job.findings = [fields for fields in job.findings if source_of(fields) not in gone]
 
 
-def _source(fields: dict[str, Any]) -> str:
+def source_of(fields: dict[str, Any]) -> str:
     return str(fields.get("source", SCHEDULER))

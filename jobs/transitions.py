@@ -45,7 +45,7 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
         job.outcome, job.finished = state, timezone.now()
     elif state != State.SYNCING:
         job.outcome, job.finished, job.exit_code = "", None, None
-    if state == State.SUBMITTING:
+    if state == State.SUBMITTING or (state in FINISHED and job.intervention.get("action") == "pause"):
         job.intervention = {}
     if at_rest:
         job.pause_requested = False
@@ -56,6 +56,8 @@ def move_all(jobs: QuerySet[Job], path: Sequence[State], text: str, reason: str 
     if any(after not in MOVES[before] for before, after in itertools.pairwise(path)):
         raise IllegalMove(f"A job that is {path[0]} cannot become {path[-1]}.")
     ids = list(jobs.filter(state=path[0]).select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True))
+    if State.SUBMITTING in path or path[-1] in FINISHED:
+        fields["intervention"] = {}
     Job.objects.filter(pk__in=ids).update(state=path[-1], reason=reason, revision=F("revision") + 1, **fields)
     Event.objects.bulk_create(Event(job_id=pk, kind=Event.Kind.STATE, state=path[-1], text=text) for pk in ids)
     return ids

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, Subquery
-
-from clusters.models import Pool, PoolSample
+from clusters.models import Pool
 from jobs.hours import sums
 from jobs.hours.spans import DAYS, Span
 from jobs.hours.sums import Hours
 from jobs.models import Start
+from jobs.occupancy import now
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ class PoolReport:
     idle_gpu_hours: float | None = None
     saved_gpu_hours: float = 0
     unmeasured_gpu_hours: float = 0
+    age_seconds: float | None = None
+    stale: bool = False
 
 
 def report(days: int = DAYS) -> list[PoolReport]:
@@ -34,12 +35,13 @@ def report(days: int = DAYS) -> list[PoolReport]:
 def report_over(span: Span) -> tuple[list[PoolReport], Hours]:
     """Also the sum of all hours, with those that were spent in none of today's pools."""
     spent = sums.totals(Start.objects.all(), span, "cluster", "pool")
-    latest = Subquery(PoolSample.objects.filter(pool=OuterRef("pk")).order_by("-time").values("pk")[:1])
-    pools = list(Pool.objects.select_related("cluster").annotate(latest=latest).order_by("cluster", "position", "id"))
-    samples = PoolSample.objects.in_bulk([pool.latest for pool in pools if pool.latest])
     reports = []
-    for pool in pools:
-        sample = None if pool.cluster.unavailable else samples.get(pool.latest)
-        counts = (sample.gpus, sample.in_use, sample.free) if sample else (None, None, None)
-        reports.append(PoolReport(pool, *counts, **spent.get((pool.cluster_id, pool.name), Hours()).fields()))
+    for each in now.report():
+        age = None if each.age_seconds is None else round(each.age_seconds, 1)
+        for name, row in each.pools.items():
+            assert row.pool
+            figures = now.Figures() if each.cluster.unavailable else row.figures
+            counts = (figures.gpus, figures.in_use, figures.free)
+            hours = spent.get((each.cluster.pk, name), Hours()).fields()
+            reports.append(PoolReport(row.pool, *counts, **hours, age_seconds=age, stale=each.is_stale))
     return reports, sum(spent.values(), Hours())

@@ -1,4 +1,4 @@
-"""Give the doctor and the usage figures what a journal has measured. A value that is missing or makes no sense is unknown."""
+"""Give the doctor and the usage figures what a journal has measured. A value that makes no sense is unknown."""
 
 from datetime import datetime
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 from ninja import Query, Router, Status
 
 from clusters import audit
+from jobs import staff
 from jobs.api import fields
 from jobs.attention import concerns, interventions
 from jobs.attention.concerns import Concern
@@ -16,7 +17,7 @@ router = Router()
 
 @router.get("/usage/attention")
 def needs_attention(request: HttpRequest) -> Json:
-    interventions.check_staff(request.user)
+    staff.check(request.user)
     now = timezone.now()
     items = [_shape(concern, now) for concern in concerns.find(now)]
     return {"items": items, "count": len(items)}
@@ -39,13 +40,13 @@ def list_audit(
     limit: int = Query(100, ge=1, le=1000),  # type: ignore[type-arg]
     offset: int = Query(0, ge=0, lt=2**31),  # type: ignore[type-arg]
 ) -> Json:
-    interventions.check_staff(request.user)
+    staff.check(request.user)
     entries = audit.matching(q)
     return {"items": list(entries.values(*audit.FIELDS)[offset : offset + limit]), "count": entries.count()}
 
 
 def _intervene(request: HttpRequest, action: str) -> Status[Json]:
-    interventions.check_staff(request.user)
+    staff.check(request.user)
     given = fields.read(request, ["job", "reason"])
     job = interventions.intervene(request.user, action, given.get("job", ""), given.get("reason", ""))
     return Status(202, {"id": job.pk, "state": job.state, "intervention": job.intervention})

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clusters import audit
-from jobs import actions, notifications
+from jobs import actions, notifications, staff
 from jobs.api.refusal import Refusal
 from jobs.models import Event, Job
 from jobs.states import IllegalMove
@@ -16,14 +16,9 @@ PAUSE, CANCEL = "pause", "cancel"
 LONGEST_REASON = 1000
 
 
-def check_staff(user: Any) -> None:
-    if not user.is_staff:
-        raise Refusal(403, "Only staff see what needs attention, and act on it.")
-
-
 def intervene(actor: Any, action: str, number: str, reason: str) -> Job:
     """The request, the owner's notice and the audit's entry are stored together or not at all."""
-    check_staff(actor)
+    staff.check(actor)
     job_id, reason = _checked(number, reason)
     if not Job.objects.filter(pk=job_id).exists():
         raise Refusal(404, f"There is no job {job_id}. It may have been deleted.")

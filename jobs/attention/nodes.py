@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import F, Max, Q
 
 from gpuportal.doctor import slowdown
+from jobs import findings, shortages
 from jobs.models import Start, Symptom
 from jobs.states import State
 
@@ -72,11 +73,13 @@ def _slowdowns(since: datetime) -> Iterator[Trouble]:
 def _failures(since: datetime) -> Iterator[Trouble]:
     starts = Start.objects.filter(_last_starts(since, State.FAILED))
     columns = (*_WHERE, "job", "owner__username", "ended", "job__findings", "job__exit_code")
-    for cluster, nodes, job, owner, ended, findings, exit_code in starts.values_list(*columns):
-        found = next((finding for finding in findings if finding["fatal"]), None)
+    for cluster, nodes, job, owner, ended, stored, exit_code in starts.values_list(*columns):
+        found = next((finding for finding in stored if finding["fatal"]), None)
         if found is None:
             text = "It ended without a result." if exit_code is None else f"It failed with exit code {exit_code}."
             yield Trouble(cluster, nodes, job, owner, ended, text, is_doubtful=True)
+        elif (found["cause"], findings.source_of(found)) == (shortages.DISK, findings.SCHEDULER):
+            continue  # it took more than it had asked for
         elif found["cause"] in (*NODES_FAULTS, *DOUBTFUL):
             yield Trouble(cluster, nodes, job, owner, ended, found["title"], is_doubtful=found["cause"] in DOUBTFUL)
 

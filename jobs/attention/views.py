@@ -1,8 +1,6 @@
 import itertools
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
-from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -11,7 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from clusters import audit
-from jobs import spreadsheets
+from jobs import spreadsheets, staff
 from jobs.api.refusal import Refusal
 from jobs.attention import concerns, interventions
 from jobs.models import Job
@@ -20,17 +18,15 @@ from jobs.states import IllegalMove
 SHOWN_OF_A_KIND = 50
 
 
-@login_required
+@staff.required
 @never_cache
 def page(request: HttpRequest) -> HttpResponse:
-    _check_staff(request)
     return _render(request)
 
 
-@login_required
+@staff.required
 @require_POST
 def act(request: HttpRequest, action: str) -> HttpResponse:
-    _check_staff(request)
     typed = {name: request.POST.get(name, "") for name in ("job", "reason")}
     try:
         job = interventions.intervene(request.user, action, typed["job"], typed["reason"])
@@ -45,28 +41,19 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     return redirect("attention:list")
 
 
-@login_required
+@staff.required
 def audit_page(request: HttpRequest) -> HttpResponse:
-    _check_staff(request)
     words = request.GET.get("q", "")
     entries = Paginator(audit.matching(words), 50).get_page(request.GET.get("page"))
     return render(request, "usage/audit.html", {"page": entries, "words": words})
 
 
-@login_required
+@staff.required
 def audit_download(request: HttpRequest) -> HttpResponse:
-    _check_staff(request)
     entries = audit.matching(request.GET.get("q", "")).values_list(*audit.FIELDS)
     return spreadsheets.response(
         "audit.csv", audit.FIELDS, ([f"{time:%Y-%m-%d %H:%M:%S}", *rest] for time, *rest in entries)
     )
-
-
-def _check_staff(request: HttpRequest) -> None:
-    try:
-        interventions.check_staff(request.user)
-    except Refusal as refusal:
-        raise PermissionDenied(str(refusal)) from None
 
 
 def _render(request: HttpRequest, status: int = 200, **context: object) -> HttpResponse:

@@ -3,8 +3,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Schema
 
-from jobs import usage
-from jobs.api.refusal import Refusal
+from jobs import staff, usage
 from jobs.hours import exports, history, spans
 
 router = Router()
@@ -15,6 +14,7 @@ class Selection(Schema):
     until: str = ""
     by: str = ""
     group: str = ""
+    counting: str = ""
     user: str = ""
     cluster: str = ""
     pool: str = ""
@@ -27,8 +27,7 @@ def pool_usage(
     since: str = "",
     until: str = "",
 ) -> dict[str, Any]:
-    if not request.user.is_staff:
-        raise Refusal(403, "Only staff see pool usage.")
+    staff.check(request.user)
     span = spans.read(since, until, days)
     reports, total = usage.report_over(span)
     pools = [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in reports]

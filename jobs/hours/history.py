@@ -1,5 +1,6 @@
 """The GPU-hours that a user may see, by pool, group or user, and over time."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +17,12 @@ from jobs.hours.sums import Hours, Key
 from jobs.models import Group, Membership, Start
 
 POOL, GROUP, USER = "pool", "group", "user"
+# A group's hours are all that its members spent, as its limits count them, or those of the jobs shared with it.
+MEMBERS, SHARED = "members", "shared"
 FILTERS = ("group", "user", "cluster", "pool")
 MOST_LINES = 5
 
+_PARAMETERS = ("since", "until", "by", "counting", *FILTERS)
 _KEYS = {POOL: ("cluster", "pool"), GROUP: ("group", ""), USER: ("owner", "")}
 _LOOKUPS = {"group": "group__name", "user": "owner__username", "cluster": "cluster__name"}
 _NAMELESS = {POOL: "Removed cluster", GROUP: "No group", USER: "Removed users"}
@@ -46,6 +50,7 @@ class History:
 
     span: Span
     by: str
+    counting: str
     filters: dict[str, str]
     scope: str
     starts: QuerySet[Start]
@@ -53,10 +58,10 @@ class History:
     @cached_property
     def rows(self) -> list[Row]:
         """The largest first. A group's members are listed even if they have used nothing."""
-        spent = sums.totals(self.starts, self.span, *_KEYS[self.by])
+        spent = self._by_members() if self._is_by_members else self._spent
         if self.by == USER and [*self.filters] == [GROUP]:
-            members = Membership.objects.filter(group__name=self.filters[GROUP]).values_list("user", flat=True)
-            spent = {(member, ""): Hours() for member in members} | spent
+            members = _memberships(self.counting).filter(group__name=self.filters[GROUP])
+            spent = {(member, ""): Hours() for member in members.values_list("user", flat=True)} | spent
         model: Any = {POOL: Cluster, GROUP: Group, USER: get_user_model()}[self.by]
         names = dict(model.objects.values_list("pk", "username" if self.by == USER else "name"))
         rows = [self._row(key, names.get(key[0]), hours) for key, hours in spent.items()]
@@ -64,11 +69,16 @@ class History:
 
     @property
     def total(self) -> Hours:
-        return sum((row.hours for row in self.rows), Hours())
+        return sum(self._spent.values(), Hours())
+
+    @property
+    def has_overlap(self) -> bool:
+        """Whether the rows add up to more than the total, since someone counts in several groups."""
+        return sum(row.hours.starts for row in self.rows) > self.total.starts
 
     @cached_property
     def lines(self) -> list[Line]:
-        """The largest rows step by step, and the rest as one."""
+        """The largest rows step by step, and the rest as one. An hour is in the first line that has it."""
         rows = [row for row in self.rows if row.hours.total]
         named = rows if len(rows) <= MOST_LINES + 1 else rows[:MOST_LINES]
         *each, rest = sums.by_step(self.starts, self.span, [self._selecting(row.key) for row in named])
@@ -82,6 +92,27 @@ class History:
             for index, step in enumerate(self.span.steps)
         ]
 
+    @property
+    def _is_by_members(self) -> bool:
+        return (self.by, self.counting) == (GROUP, MEMBERS)
+
+    @cached_property
+    def _spent(self) -> dict[Key, Hours]:
+        return sums.totals(self.starts, self.span, *_KEYS[USER if self._is_by_members else self.by])
+
+    def _by_members(self) -> dict[Key, Hours]:
+        memberships = _memberships(MEMBERS)
+        if GROUP in self.filters:
+            memberships = memberships.filter(group__name=self.filters[GROUP])
+        groups: dict[int | None, list[int | None]] = defaultdict(list)
+        for user, group in memberships.values_list("user", "group"):
+            groups[user].append(group)
+        spent: dict[Key, Hours] = defaultdict(Hours)
+        for (user, _), hours in self._spent.items():
+            for each in groups[user] or [None]:
+                spent[each, ""] += hours
+        return spent
+
     def _row(self, key: Key, name: str | None, hours: Hours) -> Row:
         label = name or _NAMELESS[self.by]
         if self.by != POOL:
@@ -89,7 +120,17 @@ class History:
         return Row(key, {"cluster": name, "pool": key[1] or None}, f"{label} / {key[1] or 'pool not known'}", hours)
 
     def _selecting(self, key: Key) -> Q:
+        if self._is_by_members:
+            return _of_members(group=key[0]) if key[0] else ~_of_members()
         return Q(**{field: value for field, value in zip(_KEYS[self.by], key, strict=True) if field})
+
+
+def _memberships(counting: str) -> QuerySet[Membership]:
+    return Membership.objects.filter(is_guest=False) if counting == MEMBERS else Membership.objects.all()
+
+
+def _of_members(**group: object) -> Q:
+    return Q(owner__in=_memberships(MEMBERS).filter(**group).values("user"))
 
 
 def led_by(viewer: Any) -> QuerySet[Group]:
@@ -102,15 +143,19 @@ def led_by(viewer: Any) -> QuerySet[Group]:
 def read(viewer: Any, asked: Mapping[str, Any]) -> History:
     """From the parameters that page and API share."""
     # PostgreSQL cannot even compare with a null character.
-    given = {name: asked.get(name, "").replace("\0", " ").strip() for name in ("since", "until", "by", *FILTERS)}
+    given = {name: asked.get(name, "").replace("\0", " ").strip() for name in _PARAMETERS}
     filters = {name: given[name] for name in FILTERS if given[name]}
     by = given["by"] or (USER if GROUP in filters else POOL)
     if by not in _KEYS:
         raise Refusal.of_fields({"by": [f"Choose {POOL}, {GROUP} or {USER}."]})
+    if (counting := given["counting"] or MEMBERS) not in (MEMBERS, SHARED):
+        raise Refusal.of_fields({"counting": [f"Choose {MEMBERS} or {SHARED}."]})
     span, scope = spans.read(given["since"], given["until"]), _scope(viewer, filters)
     starts = Start.objects.filter(owner=viewer.pk) if scope == "own" else Start.objects.all()
-    starts = starts.filter(**{_LOOKUPS.get(name, name): value for name, value in filters.items()})
-    return History(span, by, filters, scope, starts)
+    for name, value in filters.items():
+        by_members = (name, counting) == (GROUP, MEMBERS)
+        starts = starts.filter(_of_members(group__name=value) if by_members else Q(**{_LOOKUPS.get(name, name): value}))
+    return History(span, by, counting, filters, scope, starts)
 
 
 def _scope(viewer: Any, filters: Mapping[str, str]) -> str:

@@ -43,7 +43,7 @@ def download(request: HttpRequest) -> HttpResponse:
 def _refused(request: HttpRequest, refusal: Refusal, context: dict[str, Any]) -> HttpResponse:
     if refusal.status == 403:
         raise PermissionDenied(str(refusal))
-    asked = {name: request.GET.get(name, "") for name in ("since", "until", "by", GROUP)}
+    asked = {name: request.GET.get(name, "") for name in ("since", "until", "by", "counting", GROUP)}
     return render(request, "usage/history.html", {**context, **asked, "problem": refusal}, status=refusal.status)
 
 
@@ -55,6 +55,7 @@ def _shown(request: HttpRequest, chosen: History) -> dict[str, Any]:
         "since": str(span.since.date()),
         "until": str((span.until - timedelta(microseconds=1)).date()),
         "by": chosen.by,
+        "counting": chosen.counting,
         GROUP: chosen.filters.get(GROUP, ""),
         "narrowed": {
             name: (value, _address(request, **{name: ""})) for name, value in chosen.filters.items() if name != GROUP

@@ -4,17 +4,30 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from django.db.models import Count
+from django.utils import timezone
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from clusters.models import Account
-from jobs import hints, usage
-from jobs.models import Job
+from jobs import hints
+from jobs.attention import concerns
+from jobs.hours import sums
+from jobs.hours.spans import DAYS, Span
+from jobs.hours.sums import Hours
+from jobs.models import Job, Start
 from jobs.occupancy import now
 from jobs.states import State
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_HOURS = {
+    "gpu_hours": "spent",
+    "useful_gpu_hours": "spent, and were not seen to waste",
+    "idle_gpu_hours": "were seen to leave idle",
+    "lost_gpu_hours": "lost to evictions",
+    "saved_gpu_hours": "kept through evictions by their checkpoints",
+    "unmeasured_gpu_hours": "spent with no telemetry, which count as useful",
+}
 
 
 def text() -> bytes:
@@ -26,7 +39,8 @@ class _Portal(Collector):
         clusters = now.report()
         yield from _gpus(clusters)
         yield from _health(clusters)
-        yield from _jobs()
+        yield from _jobs(clusters)
+        yield from _hours(clusters)
 
 
 def _gpus(clusters: list[now.ClusterNow]) -> Iterator[Metric]:
@@ -82,16 +96,29 @@ def _health(clusters: list[now.ClusterNow]) -> Iterator[Metric]:
     yield _gauge("worker_up", "1 if a worker has lately been heard from.", [], [(hints.worker_is_alive(),)])
 
 
-def _jobs() -> Iterator[Metric]:
+def _jobs(clusters: list[now.ClusterNow]) -> Iterator[Metric]:
     counts = dict(Job.objects.order_by().values_list("state").annotate(Count("pk")))
     yield _gauge("jobs", "The portal's jobs.", ["state"], ((state, counts.get(state, 0)) for state in State.values))
-    reports = usage.report()
-    for name, what in (("gpu_hours", "spent"), ("lost_gpu_hours", "lost to evictions")):
+    found = Counter((concern.cluster, concern.kind) for concern in concerns.find(timezone.now()))
+    keys = ((each.cluster.name, kind) for each in clusters for kind in concerns.HEADINGS)
+    yield _gauge(
+        "needs_attention", "Entries of the list for staff.", ["cluster", "kind"], ((*key, found[key]) for key in keys)
+    )
+
+
+def _hours(clusters: list[now.ClusterNow]) -> Iterator[Metric]:
+    """With the hours that were spent in none of today's pools, so that a sum over the labels is whole."""
+    names = {each.cluster.pk: each.cluster.name for each in clusters}
+    spent = {(each.cluster.name, pool): Hours() for each in clusters for pool in each.pools}
+    for (cluster_id, pool), hours in sums.totals(Start.objects.all(), Span.last(), "cluster", "pool").items():
+        key = (names.get(cluster_id or 0, ""), pool)
+        spent[key] = spent.get(key, Hours()) + hours
+    for name, what in _HOURS.items():
         yield _gauge(
             f"pool_{name}",
-            f"GPU-hours that the portal's jobs {what} in the last 30 days.",
+            f"GPU-hours of the last {DAYS} days that the portal's jobs {what}.",
             ["cluster", "pool"],
-            ((row.pool.cluster.name, row.pool.name, getattr(row, name)) for row in reports),
+            ((*key, hours.fields()[name]) for key, hours in spent.items()),
         )
 
 

@@ -76,7 +76,7 @@ def report(only: Cluster | None = None) -> list[ClusterNow]:
     counted, typical = samples.last_counted(censuses.values()), waits.typical({cluster.pk for cluster in clusters})
     newest = PoolSample.objects.filter(pool=OuterRef("pk")).order_by("-time").values("pk")[:1]
     pools = defaultdict(list)
-    for pool in Pool.objects.filter(cluster__in=clusters):
+    for pool in Pool.objects.filter(cluster__in=clusters).select_related("cluster"):
         pools[pool.cluster_id].append(pool)
     # An earlier release took no census, and its samples are all there is until the cluster is next reached.
     uncounted = Pool.objects.filter(cluster__in=clusters, cluster__census=None).annotate(newest=Subquery(newest))

@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,6 +12,8 @@ from pytest import approx
 
 from clusters.models import Cluster
 from jobs.models import Group, Start
+from tests import labs
+from tests.jobs.test_occupancy import metrics
 
 DAY = datetime(2026, 3, 2, tzinfo=UTC)
 MARCH = "since=2026-03-01&until=2026-03-31"
@@ -105,18 +108,52 @@ def test_staff_see_all_a_lead_their_group_and_a_user_their_own(lab, alice, bob, 
         return {row[name]: row["gpu_hours"] for row in history(person, f"{MARCH}&{query}")["rows"]}
 
     assert seen(staff, "by=user", "user") == {"bob": 6, "alice": 1}
-    assert seen(staff, "by=group", "group") == {None: 4, "vision": 3}
+    assert seen(staff, "by=group", "group") == {"vision": 7}
+    assert seen(staff, "by=group&counting=shared", "group") == {None: 4, "vision": 3}
     assert seen(staff, "user=bob", "pool") == {"preempt": 4, "normal": 2}
-    assert seen(alice, "group=vision", "user") == {"bob": 2, "alice": 1, "staff": 0}
-    assert seen(alice, "group=vision&user=bob&by=pool", "pool") == {"normal": 2}
+    assert seen(alice, "group=vision", "user") == {"bob": 6, "alice": 1, "staff": 0}
+    assert seen(alice, "group=vision&counting=shared", "user") == {"bob": 2, "alice": 1, "staff": 0}
+    assert seen(alice, "group=vision&user=bob&by=pool&counting=shared", "pool") == {"normal": 2}
     assert seen(alice, "by=user", "user") == {"alice": 1}
-    assert seen(bob, "by=group", "group") == {None: 4, "vision": 2}
-    assert seen(bob, "group=vision&user=bob", "user") == {"bob": 2}
+    assert seen(bob, "by=group&counting=shared", "group") == {None: 4, "vision": 2}
+    assert seen(bob, "group=vision&user=bob", "user") == {"bob": 6}
     assert ">bob</a>" in alice.page(f"/usage/history?{MARCH}&group=vision")
     for person, query in ((bob, "group=vision"), (bob, "group=none"), (bob, "user=alice"), (alice, "user=bob")):
         for route in ("usage/history", "usage/history.csv"):
             assert person.get(f"{route}?{query}").status_code == 403
             assert person.browser.get(f"/{route}?{query}").status_code == 403
+
+
+def test_a_groups_hours_are_those_that_its_limits_count(alice, bob, staff):
+    labs.group("vision", bob, leads=[alice], guests=[staff])
+    labs.group("speech", bob)
+    for person, hours in ((alice, 1), (bob, 2), (staff, 4), (staff, 8)):
+        last = labs.spend(person, hours)
+    Start.objects.filter(pk=last.pk).update(owner=None)
+    until = f"until={timezone.now() + timedelta(days=1):%F}"
+
+    answer = history(staff, f"{until}&by=group")
+    hours = {row["group"]: row["gpu_hours"] for row in answer["rows"]}
+    assert hours == approx({None: 12, "vision": 3, "speech": 2}, rel=0.01)
+    for name in ("vision", "speech"):
+        assert hours[name] == approx(staff.get(f"groups/{name}").json()["used"]["gpu_hours"], rel=0.01)
+    assert answer["total"]["gpu_hours"] == approx(15, rel=0.01)
+    assert [sum(line["gpu_hours"]) for line in answer["lines"]] == approx([12, 3, 0], rel=0.01)
+    assert "several groups" in staff.page("/usage/history?by=group")
+
+    assert [row["group"] for row in history(alice, f"{until}&group=vision&by=group")["rows"]] == ["vision"]
+    page = alice.page(re.search(r'href="(/usage/history\?[^"]+)"', alice.page("/groups/vision"))[1])
+    assert ("Usage of vision" in page, ">bob</a>" in page, ">staff</a>" in page) == (True, True, False)
+
+
+def test_prometheus_has_each_part_of_the_hours_and_no_idle_that_is_unknown(staff):
+    now = (timezone.now() - DAY) / timedelta(hours=1)
+    spend(staff, now - 11, now - 1, saved=now - 3, evicted=True, measured_at_save=8 * 3600, idle_at_save=3600)
+    spend(staff, now - 3, now - 1, pool="retired")
+    found = metrics(staff)
+    for pool, hours in (("normal", (10, 7, 1, 2, 8, 0)), ("retired", (2, 2, None, 0, 0, 2))):
+        figures = [found.get((f"pool_{part}gpu_hours", "practice-slurm", pool)) for part in PARTS]
+        assert figures == approx(hours, abs=0.01)
 
 
 def test_the_pools_route_takes_a_range_and_counts_pools_that_are_gone(lab, alice, staff):
@@ -136,6 +173,7 @@ def test_the_pools_route_takes_a_range_and_counts_pools_that_are_gone(lab, alice
         ("since=2026-03-02&until=2026-03-01", 422, "must be before"),
         ("since=2990-01-01", 422, "in the future"),
         ("until=9999-12-31", 422, "Choose a year"),
+        ("counting=all", 422, "Choose members"),
         ("by=node", 422, "Choose pool"),
         ("group=visoin%00", 404, "no group “visoin”"),
     ],
@@ -168,4 +206,8 @@ def test_the_page_takes_a_few_queries_however_many_rows_it_has(staff, django_ass
     for number in range(30):
         spend(staff, number, number + 1, group=Group.objects.create(name=f"lab{number}"))
     with django_assert_max_num_queries(7):
+        assert "25 others" in staff.page(f"/usage/history?{MARCH}&by=group&counting=shared")
+    for group in Group.objects.all():
+        group.memberships.create(user=staff.user)
+    with django_assert_max_num_queries(8):
         assert "25 others" in staff.page(f"/usage/history?{MARCH}&by=group")

@@ -152,6 +152,7 @@ def test_stale_counts_say_their_age(counter, staff):
     assert [now(staff)[name] for name in ("stale", "age_seconds", "free")] == [True, 7200, 3]
     assert "These counts are 2 h old" in staff.page("/usage")
     assert "3 of 15 GPUs free 2 h ago" in staff.page("/jobs/new")
+    assert staff.get("usage").json()["pools"][0].items() >= {"stale": True, "age_seconds": 7200, "free": 3}.items()
     assert metrics(staff)["sample_age_seconds", "practice-htcondor"] == 7200
     assert not [key for key in metrics(staff) if key[0] in ("pool_gpus", "cluster_gpus")]
 

@@ -95,9 +95,10 @@ def evict(api, jobs, start):
 
 @pytest.fixture(scope="module")
 def mixed(portal):
-    """On each scheduler, a job that is evicted without warning after a save, and a larger one that is left alone."""
+    """On each scheduler, a job that is evicted without warning after a save, and others that are left alone."""
     api = portal.client("mixed")
-    steady = {api.submit(cluster, SLEEPER, gpus=2): 2 for cluster in CLUSTERS}
+    steady = {api.submit(HTCONDOR, SLEEPER, pools=pool): 1 for pool in ("gpulab", "gpulab", "backfill")}
+    steady[api.submit(SLURM, SLEEPER, gpus=2)] = 2
     evicted = {api.submit(cluster, WORKER, arguments="600"): 1 for cluster in CLUSTERS}
     for job in steady:
         api.wait(job, "running")
@@ -132,7 +133,7 @@ def test_staff_cancel_a_held_job_and_read_its_hours_in_the_browser(portal, page,
     page.get_by_label("By", exact=True).select_option("user")
     page.get_by_role("button", name="Show").click()
     page.get_by_role("link", name="hoarder").click()
-    expect(page.get_by_role("row").filter(has_text="gpulab")).to_contain_text("unknown")
+    expect(page.locator(".hours tr").filter(has_text="gpulab")).to_contain_text("unknown")
     expect(page.locator("figure canvas")).to_have_count(2)
     expect(page.locator(".u-legend").last).to_contain_text("practice-htcondor / gpulab")
     with page.expect_download() as download:

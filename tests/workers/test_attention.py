@@ -1,6 +1,7 @@
 """What staff are shown, what they can do about it, and the record of that."""
 
 import time
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -10,9 +11,11 @@ from django.utils import timezone
 from clusters.models import Account, AuditEntry
 from gpuportal.doctor.findings import Finding
 from gpuportal.schedulers.values import Cause, Phase, Status
-from jobs import actions, findings
+from jobs import actions, admission, findings
 from jobs.models import Job, Start
 from jobs.transitions import locked
+from tests import labs
+from tests.jobs.test_occupancy import metrics
 from tests.people import Person
 
 WHY = "=Idle <b>all</b> night"
@@ -21,6 +24,8 @@ WHY = "=Idle <b>all</b> night"
 def listed(staff):
     items = staff.get("usage/attention").json()["items"]
     assert ("Nothing needs attention" in staff.page("/usage/attention")) == (not items)
+    counted = {key[1:]: value for key, value in metrics(staff).items() if key[0] == "needs_attention" and value}
+    assert counted == Counter((item["cluster"], item["kind"]) for item in items)
     return items
 
 
@@ -103,6 +108,13 @@ def test_a_node_is_listed_when_everybodys_jobs_fail_there(alice, bob, staff):
     assert listed(staff) == []
 
 
+def test_jobs_that_outgrew_their_disk_under_the_last_release_blame_no_node(alice, bob, staff):
+    for person in (alice, bob, staff):
+        ran(person, "failed")
+    Job.objects.update(findings=[{"cause": "disk-full", "fatal": True, "evidence": "Over.", "advice": "Ask for more."}])
+    assert listed(staff) == []
+
+
 def test_a_connection_is_listed_if_it_is_shared_or_has_jobs(alice, staff):
     job, lost = alice.submit(), timezone.now() - timedelta(minutes=5)
     own = Account.objects.create(cluster=job.cluster, owner=alice.user, state="dropped", problem="Signed out.")
@@ -125,6 +137,34 @@ def test_the_owner_reads_why_staff_paused_a_job_until_it_is_resumed(run, staff):
     assert run.page().count(note) == 1
     assert run.post("resume")["intervention"] is None
     assert any(WHY in text for text in run.events("request"))
+
+
+def test_a_pause_that_the_script_outran_leaves_no_note(run, staff):
+    run.say("start")
+    run.follow()
+    act(staff, "pause", run.job_id)
+    run.finish()
+    assert (run.sync().state, run.job.staff_note) == ("succeeded", "")
+
+
+@pytest.mark.parametrize(("action", "state"), [("pause", "paused"), ("cancel", "cancelled")])
+def test_staff_stop_a_waiting_job_and_the_next_gets_its_turn(alice, staff, action, state):
+    labs.limit(alice, gpus=1)
+    first, second, third = (alice.submit() for _ in range(3))
+    assert labs.states(second) == ["waiting"]
+    assert act(staff, action, second.pk).json()["state"] == state
+    assert alice.get(f"jobs/{second.pk}").json()["reason"].endswith(WHY)
+    actions.cancel(first.pk)
+    admission.admit_due()
+    assert labs.states(second, third) == [state, "submitting"]
+
+
+@pytest.mark.parametrize("action", ["resume", "cancel"])
+def test_the_note_of_a_pause_goes_when_the_whole_sweep_moves_on(alice, staff, action):
+    sweep = alice.send("sweeps", grid="--lr 1 2").json()
+    assert act(staff, "pause", sweep["jobs"][1]).json()["state"] == "paused"
+    assert alice.api.post(f"/api/v1/sweeps/{sweep['id']}/{action}", {}, "application/json").status_code == 202
+    assert alice.get(f"jobs/{sweep['jobs'][1]}").json()["intervention"] is None
 
 
 def test_the_audit_outlives_the_job_and_the_people(run, staff):
