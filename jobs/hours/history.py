@@ -1,7 +1,7 @@
 """The GPU-hours that a user may see, by pool, group or user, and over time."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -45,6 +45,15 @@ class Line:
 
 
 @dataclass(frozen=True)
+class _Part:
+    """Starts that are in no other part."""
+
+    label: str
+    total: float
+    starts: Q
+
+
+@dataclass(frozen=True)
 class History:
     """`scope` says whose starts these are: all, a group's or the viewer's own."""
 
@@ -78,12 +87,13 @@ class History:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """The largest rows step by step, and the rest as one. An hour is in the first line that has it."""
-        rows = [row for row in self.rows if row.hours.total]
-        named = rows if len(rows) <= MOST_LINES + 1 else rows[:MOST_LINES]
-        *each, rest = sums.by_step(self.starts, self.span, [self._selecting(row.key) for row in named])
-        lines = [Line(row.label, hours) for row, hours in zip(named, each, strict=True)]
-        return lines if len(named) == len(rows) else [*lines, Line(f"{len(rows) - len(named):,} others", rest)]
+        """The largest parts step by step, and the rest as one."""
+        parts = self._overlaps() if self._is_by_members else [self._part(row) for row in self.rows]
+        parts = sorted((part for part in parts if part.total), key=lambda part: (-part.total, part.label))
+        named = parts if len(parts) <= MOST_LINES + 1 else parts[:MOST_LINES]
+        *each, rest = sums.by_step(self.starts, self.span, [part.starts for part in named])
+        lines = [Line(part.label, hours) for part, hours in zip(named, each, strict=True)]
+        return lines if len(named) == len(parts) else [*lines, Line(f"{len(parts) - len(named):,} others", rest)]
 
     @property
     def steps(self) -> list[tuple[Span, Hours]]:
@@ -100,18 +110,32 @@ class History:
     def _spent(self) -> dict[Key, Hours]:
         return sums.totals(self.starts, self.span, *_KEYS[USER if self._is_by_members else self.by])
 
-    def _by_members(self) -> dict[Key, Hours]:
-        memberships = _memberships(MEMBERS)
+    @cached_property
+    def _groups(self) -> dict[int | None, dict[int | None, str]]:
+        """For each user who spent anything, the names of the groups in which they count, by id."""
+        memberships = _memberships(MEMBERS).order_by("group__name")
         if GROUP in self.filters:
             memberships = memberships.filter(group__name=self.filters[GROUP])
-        groups: dict[int | None, list[int | None]] = defaultdict(list)
-        for user, group in memberships.values_list("user", "group"):
-            groups[user].append(group)
+        groups: dict[int | None, dict[int | None, str]] = defaultdict(dict)
+        for user, group, name in memberships.values_list("user", "group", "group__name"):
+            groups[user][group] = name
+        return {user: groups[user] or {None: _NAMELESS[GROUP]} for user, _ in self._spent}
+
+    def _by_members(self) -> dict[Key, Hours]:
         spent: dict[Key, Hours] = defaultdict(Hours)
-        for (user, _), hours in self._spent.items():
-            for each in groups[user] or [None]:
-                spent[each, ""] += hours
+        for user, groups in self._groups.items():
+            for group in groups:
+                spent[group, ""] += self._spent[user, ""]
         return spent
+
+    def _overlaps(self) -> Iterator[_Part]:
+        """A part for each set of groups that someone is in, since a stack cannot show an hour twice."""
+        sets = defaultdict(list)
+        for user, groups in self._groups.items():
+            sets[" + ".join(groups.values())].append(user)
+        for label, users in sets.items():
+            starts = Q(owner__in=users) | Q(owner=None) if None in users else Q(owner__in=users)
+            yield _Part(label, sum(self._spent[user, ""].total for user in users), starts)
 
     def _row(self, key: Key, name: str | None, hours: Hours) -> Row:
         label = name or _NAMELESS[self.by]
@@ -119,18 +143,13 @@ class History:
             return Row(key, {self.by: name}, label, hours)
         return Row(key, {"cluster": name, "pool": key[1] or None}, f"{label} / {key[1] or 'pool not known'}", hours)
 
-    def _selecting(self, key: Key) -> Q:
-        if self._is_by_members:
-            return _of_members(group=key[0]) if key[0] else ~_of_members()
-        return Q(**{field: value for field, value in zip(_KEYS[self.by], key, strict=True) if field})
+    def _part(self, row: Row) -> _Part:
+        fields = {field: value for field, value in zip(_KEYS[self.by], row.key, strict=True) if field}
+        return _Part(row.label, row.hours.total, Q(**fields))
 
 
 def _memberships(counting: str) -> QuerySet[Membership]:
     return Membership.objects.filter(is_guest=False) if counting == MEMBERS else Membership.objects.all()
-
-
-def _of_members(**group: object) -> Q:
-    return Q(owner__in=_memberships(MEMBERS).filter(**group).values("user"))
 
 
 def led_by(viewer: Any) -> QuerySet[Group]:
@@ -153,8 +172,10 @@ def read(viewer: Any, asked: Mapping[str, Any]) -> History:
     span, scope = spans.read(given["since"], given["until"]), _scope(viewer, filters)
     starts = Start.objects.filter(owner=viewer.pk) if scope == "own" else Start.objects.all()
     for name, value in filters.items():
-        by_members = (name, counting) == (GROUP, MEMBERS)
-        starts = starts.filter(_of_members(group__name=value) if by_members else Q(**{_LOOKUPS.get(name, name): value}))
+        if (name, counting) == (GROUP, MEMBERS):
+            starts = starts.filter(owner__in=_memberships(MEMBERS).filter(group__name=value).values("user"))
+        else:
+            starts = starts.filter(**{_LOOKUPS.get(name, name): value})
     return History(span, by, counting, filters, scope, starts)
 
 

@@ -59,7 +59,10 @@ def now_csv(clusters: list[ClusterNow]) -> HttpResponse:
 
 
 def history_json(past: History) -> dict[str, Any]:
-    pools = [{"cluster": pool.cluster.name, "pool": pool.title, **counts} for pool, counts in past.pools.items()]
+    pools = [
+        {"cluster": pool.cluster.name, "pool": pool.name, "title": pool.title, **counts}
+        for pool, counts in past.pools.items()
+    ]
     return {"times": past.times, "pools": pools}
 
 

@@ -130,6 +130,7 @@ def test_a_groups_hours_are_those_that_its_limits_count(alice, bob, staff):
     for person, hours in ((alice, 1), (bob, 2), (staff, 4), (staff, 8)):
         last = labs.spend(person, hours)
     Start.objects.filter(pk=last.pk).update(owner=None)
+    assert history(staff, "until=2020-01-01&by=group")["lines"] == []
     until = f"until={timezone.now() + timedelta(days=1):%F}"
 
     answer = history(staff, f"{until}&by=group")
@@ -138,7 +139,8 @@ def test_a_groups_hours_are_those_that_its_limits_count(alice, bob, staff):
     for name in ("vision", "speech"):
         assert hours[name] == approx(staff.get(f"groups/{name}").json()["used"]["gpu_hours"], rel=0.01)
     assert answer["total"]["gpu_hours"] == approx(15, rel=0.01)
-    assert [sum(line["gpu_hours"]) for line in answer["lines"]] == approx([12, 3, 0], rel=0.01)
+    lines = {line["label"]: sum(line["gpu_hours"]) for line in answer["lines"]}
+    assert lines == approx({"No group": 12, "speech + vision": 2, "vision": 1}, rel=0.01)
     assert "several groups" in staff.page("/usage/history?by=group")
 
     assert [row["group"] for row in history(alice, f"{until}&group=vision&by=group")["rows"]] == ["vision"]
@@ -210,4 +212,4 @@ def test_the_page_takes_a_few_queries_however_many_rows_it_has(staff, django_ass
     for group in Group.objects.all():
         group.memberships.create(user=staff.user)
     with django_assert_max_num_queries(8):
-        assert "25 others" in staff.page(f"/usage/history?{MARCH}&by=group")
+        assert "several groups" in staff.page(f"/usage/history?{MARCH}&by=group")

@@ -207,6 +207,13 @@ def test_history_is_weighted_by_time_and_an_outage_is_a_gap(counter, staff):
     assert [row["in_use"] for row in table(staff.browser.get("/usage/occupancy.csv"))] == ["0.6", "0.0", "0.0", "3.0"]
 
 
+def test_pools_of_one_title_are_charted_apart(counter, staff):
+    counter.count()
+    counter.cluster.pools.get(name="campus").samples.create(time=counter.now, gpus=1, in_use=0, free=1)
+    Pool.objects.update(title="GPUs")
+    assert [pool["pool"] for pool in staff.browser.get("/usage/occupancy").json()["pools"]] == ["gpulab", "campus"]
+
+
 def test_rolling_up_changes_no_chart(counter, monkeypatch):
     monkeypatch.setattr(history, "BATCH", 7)
     chance = random.Random(1)

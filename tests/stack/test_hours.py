@@ -140,7 +140,7 @@ def test_staff_cancel_a_held_job_and_read_its_hours_in_the_browser(portal, page,
         page.get_by_role("link", name="CSV").first.click()
     assert '"practice-htcondor","gpulab",' in download.value.path().read_text()
     page.set_viewport_size({"width": 375, "height": 700})
-    for path in ("/usage/history", "/usage/attention", "/usage/audit"):
+    for path in ("/usage", "/usage/history", "/usage/attention", "/usage/audit"):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
 

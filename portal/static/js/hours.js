@@ -3,7 +3,7 @@
 const HEIGHT = 220;
 const COLOURS = ["--blue", "--amber", "--green", "--violet", "--red", "--edge"];
 const colour = (name, opacity = "") => () => getComputedStyle(document.documentElement).getPropertyValue(name).trim() + opacity;
-const amount = (value) => value.toLocaleString([], { maximumSignificantDigits: 3 });
+const amount = (value) => value.toLocaleString([], value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: value < 1000 ? 1 : 0 });
 
 function draw(figure, { steps, step_seconds: seconds }, layers) {
   const time = (text) => Date.parse(text) / 1000;
@@ -57,7 +57,7 @@ if (source) {
   const history = JSON.parse(source.textContent);
   const part = (label, fill, pick) => ({ label, fill, values: history.steps.map((step) => Math.max(0, pick(step) ?? 0)) });
   const parts = [
-    part("Useful", colour("--blue"), (step) => step.useful_gpu_hours - step.unmeasured_gpu_hours),
+    part("Useful, measured", colour("--blue"), (step) => step.useful_gpu_hours - step.unmeasured_gpu_hours),
     part("Useful, idle unknown", colour("--blue", "70"), (step) => step.unmeasured_gpu_hours),
     part("Idle", colour("--amber"), (step) => step.idle_gpu_hours),
     part("Lost", colour("--red"), (step) => step.lost_gpu_hours),

@@ -28,7 +28,7 @@ function arrange({ times, pools }) {
   };
   return pools.map((pool) => ({
     description: `GPUs of ${pool.pool} on ${pool.cluster} over time`,
-    caption: `${pool.pool} · ${pool.cluster}`,
+    caption: `${pool.title} · ${pool.cluster}`,
     x,
     y: { scale: { range: (_, least, most) => [0, Math.max(4, 1.05 * most)] }, format: (value) => (value == null ? "unknown" : String(value)) },
     lines: Object.entries(LINES).map(([name, label]) => ({ label, points: stairs(times, pool[name]) })),
