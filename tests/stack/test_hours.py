@@ -105,9 +105,8 @@ def mixed(portal):
     long_enough = time.monotonic() + MIXED_SECONDS
     evict(api, dict.fromkeys(evicted, True), 1)
     yield api, steady | evicted, long_enough
-    for job in steady | evicted:
-        if api.get(f"jobs/{job}").json()["state"] not in FINISHED:
-            api.cancel(job)
+    if any(api.get(f"jobs/{job}").json()["state"] not in FINISHED for job in steady | evicted):
+        portal.cancel_all()
 
 
 def test_staff_cancel_a_held_job_and_read_its_hours_in_the_browser(portal, page, mixed):
@@ -132,8 +131,9 @@ def test_staff_cancel_a_held_job_and_read_its_hours_in_the_browser(portal, page,
     page.get_by_role("link", name="Over time").click()
     page.get_by_label("By", exact=True).select_option("user")
     page.get_by_role("button", name="Show").click()
+    expect(page.locator(".hours tr").filter(has_text="mixed")).to_contain_text("unknown")
     page.get_by_role("link", name="hoarder").click()
-    expect(page.locator(".hours tr").filter(has_text="gpulab")).to_contain_text("unknown")
+    expect(page.locator(".hours tr").filter(has_text="gpulab")).to_be_visible()
     expect(page.locator("figure canvas")).to_have_count(2)
     expect(page.locator(".u-legend").last).to_contain_text("practice-htcondor / gpulab")
     with page.expect_download() as download:
