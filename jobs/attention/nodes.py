@@ -66,8 +66,8 @@ def _last_starts(since: datetime, state: State) -> Q:
 def _slowdowns(since: datetime) -> Iterator[Trouble]:
     symptoms = Symptom.objects.filter(time__gt=since, cause=slowdown.CAUSE).exclude(start__job=None)
     columns = (f"start__{name}" for name in (*_WHERE, "job", "owner__username"))
-    for row in symptoms.values_list(*columns, "time", "title"):
-        yield Trouble(*row, is_slowdown=True)
+    for cluster, nodes, job, owner, time, title in symptoms.values_list(*columns, "time", "title"):
+        yield Trouble(cluster, nodes, job, owner, time, title, is_slowdown=True)
 
 
 def _failures(since: datetime) -> Iterator[Trouble]:

@@ -127,7 +127,7 @@ def by_step(starts: QuerySet[Start], span: Span, lines: Sequence[Q]) -> list[lis
     sums = ", ".join(f"SUM({rate}), SUM({rate} * moment)" for rate in _RATES)
     select = f"SELECT key_id, {index}, {sums} FROM ({edges}) AS edges GROUP BY 1, 2"
     line = Case(*(When(chosen, then=number) for number, chosen in enumerate(lines)), default=Value(len(lines)))
-    changes: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0] * 2 * len(_RATES))
+    changes: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0] * 2 * len(_RATES))
     for number, position, *figures in _run(select, starts, span, line, Value("")):
         changes[number, int(position)] = figures
 

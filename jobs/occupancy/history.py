@@ -69,7 +69,7 @@ def over(chosen: Range) -> History:
     if chosen.step >= HOUR:
         hours = PoolHour.objects.filter(pool__in=pools.values("pk"), hour__gte=begin // HOUR)
         steps = hours.annotate(number=F("hour") / (chosen.step // HOUR)).values_list("pool", "number")
-        for pool_id, number, *totals in steps.annotate(*map(Sum, _SUMS)):
+        for pool_id, number, *totals in steps.annotate(*(Sum(name) for name in _SUMS)):
             sums[pool_id][number].update(zip(_SUMS, totals, strict=True))
 
     before = PoolSample.objects.filter(pool=OuterRef("pk"), time__lt=moment).order_by("-time").values("pk")[:1]
