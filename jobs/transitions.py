@@ -45,7 +45,7 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
         job.outcome, job.finished = state, timezone.now()
     elif state != State.SYNCING:
         job.outcome, job.finished, job.exit_code = "", None, None
-    if state == State.SUBMITTING:
+    if state == State.SUBMITTING or (state in FINISHED and job.intervention.get("action") == "pause"):
         job.intervention = {}
     if at_rest:
         job.pause_requested = False
@@ -57,6 +57,8 @@ def move_all(jobs: QuerySet[Job], path: Sequence[State], text: str, reason: str 
         raise IllegalMove(f"A job that is {path[0]} cannot become {path[-1]}.")
     if State.SUBMITTING in path[1:]:
         fields |= {"intervention": {}, "findings": []}
+    elif path[-1] in FINISHED:
+        fields.setdefault("intervention", {})  # that of an earlier pause
     ids = change_all(jobs.filter(state=path[0]), text, state=path[-1], reason=reason, **fields)
     if path[-1] in FINISHED:
         swept = Job.objects.filter(pk__in=ids, sweep__isnull=False)

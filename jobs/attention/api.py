@@ -6,6 +6,7 @@ from django.utils import timezone
 from ninja import Query, Router, Status
 
 from clusters import audit
+from jobs import staff
 from jobs.api import fields, paging
 from jobs.attention import concerns, interventions
 from jobs.attention.concerns import Concern
@@ -17,7 +18,7 @@ router = Router()
 @router.get("/usage/attention")
 @paging.paged
 def needs_attention(request: HttpRequest) -> Json:
-    interventions.check_staff(request.user)
+    staff.check(request.user)
     now = timezone.now()
     items = [_shape(concern, now) for concern in concerns.find(now)]
     return {"items": items, "count": len(items)}
@@ -35,13 +36,13 @@ def cancel_as_staff(request: HttpRequest) -> Status[Json]:
 
 @router.get("/usage/audit")
 def list_audit(request: HttpRequest, response: HttpResponse, asked: Query[paging.NewestPage], q: str = "") -> Json:
-    interventions.check_staff(request.user)
+    staff.check(request.user)
     page, count = paging.newest_first(request, response, audit.matching(q), asked)
     return {"items": [{name: getattr(row, name) for name in ("id", *audit.FIELDS)} for row in page], "count": count}
 
 
 def _intervene(request: HttpRequest, action: str) -> Status[Json]:
-    interventions.check_staff(request.user)
+    staff.check(request.user)
     given = fields.read(request, ["job", "reason"])
     job = interventions.intervene(request.user, action, given.get("job", ""), given.get("reason", ""))
     return Status(202, {"id": job.pk, "state": job.state, "intervention": job.intervention})

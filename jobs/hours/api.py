@@ -3,8 +3,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Field, Query, Router, Schema
 
-from jobs import usage
-from jobs.api.refusal import Refusal
+from jobs import staff, usage
 from jobs.hours import exports, history, spans
 
 router = Router()
@@ -23,6 +22,7 @@ class Period(Schema):
 class Selection(Period):
     by: str = ""
     group: str = ""
+    counting: str = ""
     user: str = ""
     cluster: str = ""
     pool: str = ""
@@ -30,8 +30,7 @@ class Selection(Period):
 
 @router.get("/usage")
 def pool_usage(request: HttpRequest, period: Query[Period]) -> dict[str, Any]:
-    if not request.user.is_staff:
-        raise Refusal(403, "Only staff see pool usage.")
+    staff.check(request.user)
     span = period.span
     reports, total = usage.report_over(span)
     pools = [{**vars(row), "cluster": row.pool.cluster.name, "pool": row.pool.name} for row in reports]

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from clusters import audit
-from jobs import actions, notifications
+from jobs import actions, notifications, staff
 from jobs.attention import interventions
 from jobs.attention.interventions import CANCEL, PAUSE
 from jobs.models import Job, Sweep
@@ -46,7 +46,7 @@ def _stop(sweep: Sweep, jobs: QuerySet[Job], action: str, by: AbstractBaseUser, 
 
 def _announce(sweep: Sweep, jobs: QuerySet[Job], action: str, by: AbstractBaseUser, reason: str) -> dict[str, str]:
     """Before any job changes, so that a request that is cut short is audited and told as well."""
-    interventions.check_staff(by)
+    staff.check(by)
     order = interventions.order(by, action, interventions.checked_reason(reason))
     if (first := jobs.order_by("pk").first()) is None:
         raise IllegalMove("This sweep's jobs are already being stopped.")

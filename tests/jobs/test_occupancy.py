@@ -152,6 +152,7 @@ def test_stale_counts_say_their_age(counter, staff):
     assert [now(staff)[name] for name in ("stale", "age_seconds", "free")] == [True, 7200, 3]
     assert "These counts are 2 h old" in staff.page("/usage")
     assert "3 of 15 GPUs free 2 h ago" in staff.page("/jobs/new")
+    assert staff.get("usage").json()["pools"][0].items() >= {"stale": True, "age_seconds": 7200, "free": 3}.items()
     assert metrics(staff)["sample_age_seconds", "practice-htcondor"] == 7200
     assert not [key for key in metrics(staff) if key[0] in ("pool_gpus", "cluster_gpus")]
 
@@ -204,6 +205,13 @@ def test_history_is_weighted_by_time_and_an_outage_is_a_gap(counter, staff):
 
     assert counter.means()[-9:] == [None, 0.6, 0, None, None, None, None, 0, 3]
     assert [row["in_use"] for row in table(staff.browser.get("/usage/occupancy.csv"))] == ["0.6", "0.0", "0.0", "3.0"]
+
+
+def test_pools_of_one_title_are_charted_apart(counter, staff):
+    counter.count()
+    counter.cluster.pools.get(name="campus").samples.create(time=counter.now, gpus=1, in_use=0, free=1)
+    Pool.objects.update(title="GPUs")
+    assert [pool["pool"] for pool in staff.browser.get("/usage/occupancy").json()["pools"]] == ["gpulab", "campus"]
 
 
 def test_rolling_up_changes_no_chart(counter, monkeypatch):
