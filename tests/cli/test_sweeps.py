@@ -5,8 +5,8 @@ import pytest
 
 from jobs import admission, series
 from jobs.models import Job
-from portal.models import ApiToken
 from jobs.transitions import locked
+from portal.models import ApiToken
 from tests import labs
 from tests.cli.serving import add_artifact, change
 

@@ -71,7 +71,7 @@ class Queue:
         wait_until(look, 60, f"a finding with “{words}”")
         (finding,) = findings.of(job, findings.QUEUE)
         for remedy in finding.remedies:
-            form = JobForm(self.person.user, prefill.like(job, prefill._fields(remedy.changes)))
+            form = JobForm(self.person.user, prefill.like(job, prefill.as_fields(remedy.changes)))
             assert form.is_valid(), form.errors
         return finding
 
