@@ -48,6 +48,7 @@ def finish(job: Job) -> None:
     needs_model = outcome == State.SUCCEEDED and not job.is_trial
     if needs_model and (model := job.artifacts.get(name=MODEL)).stage != Artifact.Stage.READY:
         outcome, reason = State.FAILED, f"The script finished, but its model could not be fetched. {model.problem}"
-    move(job, outcome, f"{outcome.label}. {reason}".strip(), reason)
+    text = reason if reason.startswith(f"{outcome.label} ") else f"{outcome.label}. {reason}".strip()
+    move(job, outcome, text, reason)
     if job.is_finished:
         submissions.tidy_at(job, timezone.now() + timedelta(seconds=settings.KEEP_FOLDER_SECONDS))
