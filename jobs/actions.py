@@ -3,6 +3,7 @@
 import shutil
 
 from django.core.files.storage import default_storage
+from django.db.models import F
 from django.http import Http404
 from django.utils import timezone
 
@@ -89,8 +90,9 @@ def abandon(job_id: int) -> None:
         now = timezone.now()
         job.submissions.filter(settled=None).update(settled=now)
         job.submissions.exclude(ended=None).update(closed=True)
-        job.starts.filter(ended=None).update(ended=now)
-        Start.objects.filter(unheard_in__job=job, ended=None).update(ended=now)
+        # Nobody is charged for the time in which nothing was heard.
+        job.starts.filter(ended=None).update(ended=F("last_seen"))
+        Start.objects.filter(unheard_in__job=job, ended=None).update(ended=F("last_seen"))
         if job.state != State.SYNCING:
             endings.end(job, State.CANCELLED)
         under_way = job.artifacts.filter(stage__in=Artifact.UNDER_WAY)

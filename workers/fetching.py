@@ -46,15 +46,27 @@ def _fetch(link: Link, submission: Submission, checkout: Checkout) -> bool:
     repository = Repository(**job.git)
     if checkout.reuse(repository.commit):
         return True
-    commit = checkout.fetch(repository.source, _token(job, repository))
+    wanted = dataclasses.replace(repository, commit=repository.commit or _commit_of_sweep(job))
+    commit = checkout.fetch(wanted.source, _token(job, repository))
     with link.changing(submission) as job:
         if submission.closed:  # a resume may have named another commit meanwhile
             return False
-        job.git = dataclasses.replace(repository, commit=commit).record()
-        named = f" ({repository.ref or 'the default branch'})" if repository.ref != commit else ""
-        record(job, Event.Kind.REQUEST, f"Fetched commit {commit[:12]}{named} on {job.cluster}.")
-        job.code_hash = code.digest(dict(job.inputs.filter(unpacked=False).values_list("name", "blob")), commit)
-    return True
+        if wanted.commit or _commit_of_sweep(job) in ("", commit):
+            job.git = dataclasses.replace(repository, commit=commit).record()
+            named = f" ({repository.ref or 'the default branch'})" if repository.ref != commit else ""
+            record(job, Event.Kind.REQUEST, f"Fetched commit {commit[:12]}{named} on {job.cluster}.")
+            job.code_hash = code.digest(dict(job.inputs.filter(unpacked=False).values_list("name", "blob")), commit)
+            return True
+    return _fetch(link, submission, checkout)  # another job of the sweep was first, and the branch moved in between
+
+
+def _commit_of_sweep(job: Job) -> str:
+    """A sweep's jobs all run the commit that was fetched first, wherever their branch has moved since."""
+    if not job.sweep_id:
+        return ""
+    alike = Job.objects.filter(sweep=job.sweep_id, git__url=job.git["url"], git__ref=job.git["ref"])
+    first = alike.exclude(git__commit="").order_by("pk").values_list("git", flat=True).first()
+    return str(first["commit"]) if first else ""
 
 
 def _token(job: Job, repository: Repository) -> str:

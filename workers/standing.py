@@ -22,7 +22,7 @@ def record(lease: Lease, account: Account, obstacle: LoginRefused, last_contact:
         else:
             problem = f"{obstacle} The portal does not try by itself. Jobs keep running, and new ones wait."
             if row.update(state=Account.State.DROPPED, problem=problem):
-                news.tell_sign_in(account)
+                news.tell_sign_in(Account.objects.get(pk=account.pk))
     return True
 
 

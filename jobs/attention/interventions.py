@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clusters import audit
+from clusters.models import Account
 from jobs import actions, notifications, staff
 from jobs.api.refusal import Refusal
 from jobs.models import Event, Job
@@ -40,12 +41,22 @@ def order(actor: Any, action: str, reason: str) -> dict[str, str]:
 def carry_out(job_id: int, intervention: dict[str, str]) -> Job:
     is_pause = intervention["action"] == PAUSE
     with locked(job_id) as job:
-        if job.is_cancelling or (is_pause and job.is_pausing):
+        is_given_up = not is_pause and _is_out_of_reach(job)
+        if (job.is_cancelling and not is_given_up) or (is_pause and job.is_pausing):
             raise IllegalMove(f"This job is already {actions.situation(job)}.")
         job.intervention = intervention
         record(job, Event.Kind.REQUEST, job.staff_note)
-    (actions.pause if is_pause else actions.cancel)(job_id)
+    if not job.is_cancelling:
+        (actions.pause if is_pause else actions.cancel)(job_id)
+    if is_given_up and Job.objects.get(pk=job_id).can_abandon:
+        actions.abandon(job_id)
     return job
+
+
+def _is_out_of_reach(job: Job) -> bool:
+    """Its end may never be heard of, and until then it takes up its group's limits."""
+    state = job.account.state
+    return state == Account.State.REMOVED or (job.is_cancelling and state != Account.State.CONNECTED)
 
 
 def checked_reason(reason: str) -> str:

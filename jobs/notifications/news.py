@@ -58,15 +58,21 @@ def tell_owner(job: Job, text: str) -> None:
     _post(job, listening, f"staff:{occasion}", wording.of_staff(job, text))
 
 
+def tell_sign_ins() -> None:
+    """A worker calls this, since a job can come to an account long after its login has dropped."""
+    for account in Account.objects.filter(state=Account.State.DROPPED).select_related("cluster"):
+        tell_sign_in(account)
+
+
 def tell_sign_in(account: Account) -> None:
-    """Its login has just dropped. Only staff can sign a shared account in, so they hear of that too."""
+    """Once for each drop of its login. Only staff can sign a shared account in, so they hear of that too."""
     waiting = account.jobs.exclude(state__in=[*FINISHED, State.PAUSED])
     counts = Counter(dict(waiting.order_by().values_list("owner").annotate(Count("id"))))
     if not counts:
         return
     staff = get_user_model().objects.filter(is_staff=True).values_list("pk", flat=True)
     menders = {account.owner_id} if account.owner_id else set(staff)
-    key = f"account:{account.pk}:{uuid.uuid4().hex}"
+    key = f"account:{account.pk}:{account.last_contact and account.last_contact.timestamp()}"
     for user_id in sorted({*counts, *menders}):
         is_mender = user_id in menders
         message = wording.of_sign_in(account, counts.total() if is_mender else counts[user_id], is_mender)

@@ -47,7 +47,8 @@ def resume(sweep: Sweep, failed: bool = False, amounts: Mapping[str, str] | None
             _resume(job, drafts[_settings(job)])
 
     # Those that had begun join the line first, so that they do not wait for all the others.
-    in_bulk = set() if failed or changes else set(unsent.of(sweep).values_list("pk", flat=True))
+    moves = any(drafts[settings].account.pk != job.account_id for settings, job in alike.items())
+    in_bulk = set() if failed or changes or moves else set(unsent.of(sweep).values_list("pk", flat=True))
     changed = for_each(sorted({*jobs} - in_bulk), resume_one)
     changed += unsent.resume(sweep) if in_bulk else []
     return len(changed + for_each(sorted({*jobs} & in_bulk - {*changed}), resume_one))
@@ -128,7 +129,7 @@ def _resume(job: Job, draft: Draft) -> None:
     is_changed = any(getattr(job, name) != amounts[name] for name in AMOUNTS)
     for name in AMOUNTS:
         setattr(job, name, amounts[name])
-    job.job_length, job.datasets = draft.placement.job_length, draft.data.records
+    job.account, job.job_length, job.datasets = draft.account, draft.placement.job_length, draft.data.records
     examining.begin_again(job)
     checkpoints.look_again(job.artifacts.all())
     submissions.add(job, draft.request())

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from clusters.models import Account, Cluster
 from jobs import admission, endings
 from jobs.models import Blob, FolderRemoval, Job, Submission, Sweep
 from jobs.states import State
@@ -170,3 +171,15 @@ def test_jobs_that_were_never_sent_change_in_bulk_as_they_would_alone(alice, dja
     assert [event.state for event in events.all()] == ["", "waiting", "paused", "waiting", "cancelled"]
     assert alice.api.delete(f"/api/v1/sweeps/{sweep['id']}").status_code == 204
     assert (Job.objects.get().pk, FolderRemoval.objects.count()) == (alone, 0)
+
+
+def test_a_resumed_sweep_leaves_an_account_that_was_removed(alice):
+    shared = Account.objects.get(cluster__name="practice-slurm")
+    Cluster.objects.update(practice=False, transport="ssh")
+    own = Account.objects.create(cluster=shared.cluster, owner=alice.user, username="al", method="key", work_root="/a")
+    sweep = make(alice, cluster="practice-slurm", at_once=2)
+    admission.admit_due()
+    post(alice, sweep, "pause")
+    Account.objects.filter(pk=own.pk).update(state="removed")
+    post(alice, sweep, "resume")
+    assert [job.submissions.latest().account for job in Job.objects.all()] == [shared] * 4

@@ -197,6 +197,14 @@ def test_a_dropped_login_is_told_once_if_it_has_jobs(run, heard, smtp):
     assert "3 jobs" in text and "/clusters/practice-slurm/account" in text
 
 
+def test_a_login_that_dropped_while_idle_is_told_when_a_job_comes(run, heard):
+    drop(Account.objects.get(cluster__name="practice-htcondor"))
+    assert heard() == []
+    for _ in range(2):
+        run.person.submit(cluster="practice-htcondor")
+        assert heard() == ["A cluster needs a sign-in: practice-htcondor"]
+
+
 def test_a_shared_login_is_told_to_staff_too(run, staff, bob, heard, smtp):
     for person in (staff, bob):
         destinations.add(person.user.pk, "email", f"{person.user}@example.invalid")

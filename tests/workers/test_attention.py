@@ -214,3 +214,19 @@ def test_what_staff_do_to_accounts_and_sign_ins_is_audited(alice, staff):
         *(("remove-account", "alice"), ("sign-in-link", "alice"), ("set-password", "alice")),
         ("disconnect-account", ""),
     ]
+
+
+@pytest.mark.parametrize(("state", "times"), [("removed", 1), ("dropped", 2)])
+def test_staff_end_a_job_that_is_out_of_reach_and_its_group_goes_on(run, bob, staff, state, times):
+    run.hear(Status(Phase.RUNNING))
+    run.checkpoint(3)
+    run.sync()
+    labs.group("lab", run.person, bob, gpus=1)
+    behind = bob.submit()
+    Account.objects.filter(pk=run.job.account_id).update(state=state)
+    for _ in range(times):
+        assert labs.states(run.job, behind) == ["running", "waiting"]
+        assert act(staff, "cancel", run.job_id).status_code == 202
+        admission.admit_due()
+    assert labs.states(run.job, behind) == ["cancelled", "submitting"]
+    assert Start.objects.get().ended == Start.objects.get().last_seen

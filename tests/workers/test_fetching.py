@@ -13,11 +13,12 @@ from django.utils import timezone
 
 from clusters import leases
 from clusters.models import Account, Cluster
+from gpuportal.schedulers.checkouts import Checkout
 from jobs.models import Job, Submission
 from jobs.secrets import vault
 from tests.people import upload
 from tests.repositories import Repository, Server
-from workers import delivery, submitting, tidying
+from workers import delivery, fetching, submitting, tidying
 from workers.link import Address, Link
 
 TOKEN = "tok'en $(of) 1234567890"
@@ -222,3 +223,26 @@ def test_a_dataset_cannot_hide_a_commits_files_and_the_folder_goes(alice, stage,
 def test_a_commit_for_several_nodes_is_read_for_srun(stage, login_home):
     Repository(login_home / "study", {"run.sh": "srun python train.py"})
     assert "srun in it would start" in " ".join(stage(git_url="~/study", entry="run.sh", nodes=2).warnings)
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_sweep_runs_one_commit_though_its_branch_moves(alice, study, at_once, monkeypatch):
+    Cluster.objects.update(transport="local")
+    fields = {"git_url": str(study.path), "entry": "train.py", "cluster": "practice-slurm", "grid": "--lr 1 2"}
+    first, second = Submission.objects.filter(job__in=alice.send("sweeps", script=None, **fields).json()["jobs"])
+    link, fetch = Link(leases.acquire(first.account_id), Address.of(first.account)), Checkout.fetch
+
+    def overtake():
+        monkeypatch.setattr(Checkout, "fetch", fetch)
+        fetching.deliver(link, first)
+        study.commit({"train.py": "print('second')"})
+
+    if at_once:
+        monkeypatch.setattr(Checkout, "fetch", lambda *arguments: overtake() or fetch(*arguments))
+    else:
+        overtake()
+    fetching.deliver(link, second)
+    for row in (first, second):
+        with tarfile.open(Path(row.folder) / "repository.tar") as archive:
+            assert archive.extractfile("./train.py").read() == b"print('first')"
+    assert len({job.git["commit"] for job in Job.objects.all()}) == 1

@@ -28,6 +28,7 @@ _slots = threading.BoundedSemaphore(AT_ONCE)
 def scan() -> None:
     """Find the work whose message was lost, or that had to wait."""
     news.conclude_sweeps()
+    news.tell_sign_ins()
     free = _due().filter(destination__lease_until__lte=timezone.now())
     for destination_id in dict.fromkeys(free.values_list("destination", flat=True)):
         outbox.wake(destination_id)
