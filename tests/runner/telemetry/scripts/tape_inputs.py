@@ -31,6 +31,7 @@ def learn(x, y):
         loss = error(x, y)
     gradients = tape.gradient(loss, model.trainable_weights)
     model.optimizer.apply_gradients(zip(gradients, model.trainable_weights))  # noqa: B905
+    return loss
 
 
 def train(step, check):
