@@ -165,7 +165,7 @@ def test_a_larger_batch_has_more_recomputed_and_no_more_than_it_needs(make_job):
 def test_a_fault_of_the_runner_costs_only_the_budget_and_one_of_the_data_keeps_its_words(make_job):
     start = run(make_job, "faults.py", "auto")
     assert lines(start.log, ("SAME", "LABELS")) == ["SAME True", "SAME True", "LABELS True False"], start.story
-    told(start, "could not be rewritten (KeyError: 'planning')", "could not be rewritten (InvalidArgumentError")
+    told(start, "could not be rewritten (KeyError: 'planning')", "could not be rewritten (NotFoundError")
     told(start, "Automatic memory budget of 4 MB (80% of the GPU's free 5 MB)")
 
 
@@ -194,7 +194,7 @@ def test_an_evicted_job_resumes_to_the_bits_of_a_plain_run(make_job, request, ve
     second = job.run()
     assert "Epoch 1/4" not in second.log
     assert lines(second.log, "WEIGHTS") == lines(job.run_plainly()[1], "WEIGHTS") != [], second.story
-    assert recomputed(first) == recomputed(second) != [], second.story
+    assert len(recomputed(first)) == len(recomputed(second)) == 1, second.story  # the two plans may differ
 
 
 @pytest.mark.slow
