@@ -168,9 +168,9 @@ class Draft:
             self._check_room(stored, fields["project"])
             sharing.change(job, self.group)
             fields |= _learnt_by_fetching(job, fields["git"])
-            changes = [
-                text.format(fields[name]) for name, text in _CHANGES.items() if fields[name] != getattr(job, name)
-            ]
+            changed = [name for name in _CHANGES if fields[name] != getattr(job, name)]
+            moves = self.account.cluster != job.cluster  # where other pools go without saying
+            changes = [_CHANGES[name].format(fields[name]) for name in changed if name != "pools" or not moves]
             if any(fields[name] != getattr(job, name) for name in _DECIDE_PROTECTION):
                 job.protection, job.saves = {}, ""
             for name, value in fields.items():
