@@ -52,6 +52,7 @@ def run(checkout, script, *arguments, python=sys.executable, status=0):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_it_installs_once_and_again_when_a_pin_changes(checkout):
     assert "Installing gpuportal[dev,practice]" in run(checkout, "setup", "practice,dev").stderr
     assert [run(checkout, "setup", *extras).stderr for extras in (["dev,practice"], ["dev"], [])] == ["", "", ""]

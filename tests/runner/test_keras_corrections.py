@@ -52,6 +52,7 @@ TWO_CALLS = """
     """
 
 
+@pytest.mark.full
 def test_typical_corrections_just_work_and_a_warning_then_loses_nothing(make_job):
     job = make_job(CRASHES, files=UPLOADS, code="a")
     first = job.run()

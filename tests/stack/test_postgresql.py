@@ -39,8 +39,9 @@ def database_url():
         shutil.rmtree(folder)
 
 
-# The long ones spend their time in scripts and shells, not in queries.
-LONG = [f"tests/workers/test_{name}.py" for name in ("fetching", "keeping", "resuming", "trial_runs")]
+# The long ones spend their time in scripts, shells and parsers, not in queries.
+LONG = [f"tests/workers/test_{name}.py" for name in ("doctoring", "fetching", "keeping", "resuming", "trial_runs")]
+LONG += [f"tests/jobs/test_{name}.py" for name in ("archives", "importing", "notebooks", "projects", "scripts")]
 LONG += [f"tests/notifications/test_{name}.py" for name in ("mail", "news", "settings", "webhooks")]
 SHORT = [
     f"tests/{name}" for name in ("clusters", "datasets", "jobs", "notifications/test_sending.py", "portal", "workers")

@@ -104,6 +104,7 @@ def test_a_keras_resume_is_exact_and_times_no_replayed_step(make_job, python):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_tape_loop_has_steps_in_its_first_epoch_and_they_hold_no_validation(make_job, python):
     start = make_job(SCRIPTS / "tape_inputs.py", python=python, sample_seconds=0.1).run()
 
