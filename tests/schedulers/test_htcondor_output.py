@@ -106,3 +106,15 @@ def test_static_and_draining_slots():
     text = "Claimed false undefined 2 true\nUnclaimed false 1 1 true\nDrained true 4.0 3 true\n"
 
     assert slots.parse(text, [PoolQuery("all")]) == [PoolUsage("all", 7, in_use=3, free=1)]
+
+
+@pytest.mark.parametrize(
+    ("returned", "vacated", "now", "parked"),
+    [(1, 1, 60, True), (1, 1, 5, False), (-9, 0, 600, False), (9, -99, 600, False), (-9, 0, 8000, True)],
+)
+def test_a_held_job_has_left_its_node_though_a_killed_schedd_still_names_it(returned, vacated, now, parked):
+    times = {"EnteredCurrentStatus": 0, "TransferOutFinished": returned, "LastVacateTime": vacated, "ServerTime": now}
+    ad = {"GpuportalToken": "ab", "ClusterId": 1, "JobStatus": 5, "RemoteHost": "slot4_1@localhost"}
+    ad |= {name: 1798607127 + seconds for name, seconds in times.items()}
+    standing = states.parse_standings(json.dumps([ad]))["ab", "1"]
+    assert (standing.parked, standing.on_node) == (parked, not parked)

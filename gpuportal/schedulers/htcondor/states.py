@@ -13,7 +13,9 @@ from gpuportal.schedulers.flags import TOKEN_ATTRIBUTE
 from gpuportal.schedulers.htcondor.submit_file import DURATION_HOLDS, EXECUTE_DURATION, MOST_HOLDS, WITHDRAWN_ATTRIBUTE
 from gpuportal.schedulers.values import Cause, Phase, Status
 
+_TIMES = ("ServerTime", "EnteredCurrentStatus", "TransferOutFinished", "LastVacateTime")
 ATTRIBUTES = (
+    *_TIMES,
     *(
         TOKEN_ATTRIBUTE,
         "ClusterId",
@@ -26,6 +28,9 @@ ATTRIBUTES = (
     ),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "ExitCode", "ExitBySignal", "ExitSignal"),
 )
+
+SHADOW_SECONDS = 30  # for the schedd to note that a job has left its node
+LONGEST_VACATE_SECONDS = 7200
 
 _IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _SENDING_OUTPUT, _SUSPENDED = range(1, 8)
 _TRANSFER_HOLDS = (12, 13, 36)  # of outputs, inputs and checkpoints
@@ -48,12 +53,23 @@ def parse_standings(text: str) -> dict[tuple[str, str], Standing]:
     return {
         _key(ad): Standing(
             active=_number(ad, "jobstatus") in (_IDLE, _RUNNING, _SENDING_OUTPUT, _SUSPENDED),
-            parked=_number(ad, "jobstatus") == _HELD and not _text(ad, "remotehost"),
-            on_node=bool(_text(ad, "remotehost")),
+            parked=_number(ad, "jobstatus") == _HELD and not _is_on_node(ad),
+            on_node=_is_on_node(ad),
             withdrawals=_number(ad, WITHDRAWN_ATTRIBUTE.lower()) or 0,
         )
         for ad in _ads(text)
     }
+
+
+def _is_on_node(ad: dict[str, Any]) -> bool:
+    """A schedd that dies while a held job is leaving its node never clears that job's RemoteHost."""
+    if not _text(ad, "remotehost") or _number(ad, "jobstatus") != _HELD:
+        return bool(_text(ad, "remotehost"))
+    times = [ad.get(name.lower()) for name in _TIMES]
+    now, held, returned, vacated = (each if isinstance(each, int) else 0 for each in times)
+    now = now or int(time.time())
+    has_left = held <= returned <= vacated < now - SHADOW_SECONDS or held < now - LONGEST_VACATE_SECONDS
+    return not (held and has_left)
 
 
 def parse_queue(text: str) -> Listing:
@@ -105,7 +121,7 @@ def _key(ad: dict[str, Any]) -> tuple[str, str]:
 
 def _queued(ad: dict[str, Any]) -> Status:
     state = _number(ad, "jobstatus")
-    node = _text(ad, "remotehost").rpartition("@")[2]
+    node = _text(ad, "remotehost").rpartition("@")[2] if _is_on_node(ad) else ""
     # The submit files that lack this attribute did not have a job go on after its time limit.
     requeues = True if _number(ad, "successcheckpointexitcode") else None
     if _number(ad, WITHDRAWN_ATTRIBUTE.lower()):
