@@ -1,5 +1,6 @@
 """The real programs that the tests run. As a script, it installs them: with --full, the long tests' too."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -34,6 +35,30 @@ def login_node():
     return tools.install_debian(bundle, print)
 
 
+def deployment():
+    """The folder of `caddy` and `docker-compose`."""
+    return tools.install_conda("deployment", ["caddy ==2.11.2", "docker-compose ==5.5.1"], print) / "bin"
+
+
+def minio():
+    return tools.install_conda("minio", ["minio-server ==2025.01.20.14.49.07"], print) / "bin" / "minio"
+
+
+def node():
+    """A prefix with bin/node, and with axe-core and oidc-provider in its node_modules."""
+    prefix = tools.install_conda("node", ["nodejs =24"], print)
+    packages = ["axe-core@4.14.1", "oidc-provider@9.16.1"]
+    with (prefix / "npm.lock").open("a+") as stamp:
+        fcntl.flock(stamp, fcntl.LOCK_EX)
+        stamp.seek(0)
+        if stamp.read().split()[-len(packages) :] != packages:
+            command = [prefix / "bin/npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--no-save"]
+            environment = {**os.environ, "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
+            subprocess.run([*command, "--prefix", prefix, *packages], env=environment, check=True)
+            print(*packages, file=stamp)
+    return prefix
+
+
 def chromium():
     if found := os.environ.get("CHROMIUM") or shutil.which("chromium"):
         return found
@@ -53,6 +78,9 @@ if __name__ == "__main__":
         tools.install_clusters(print, accounting="--full" in sys.argv)
         postgresql()
         login_node()
+        deployment()
+        minio()
+        node()
         chromium()
         if "--full" in sys.argv:
             old_tensorflow()

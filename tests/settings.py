@@ -10,7 +10,7 @@ atexit.register(shutil.rmtree, os.environ["GPUPORTAL_HOME"], ignore_errors=True)
 os.environ["GPUPORTAL_DATABASE_URL"] = os.environ.get("GPUPORTAL_TEST_DATABASE_URL", "")
 
 from portal.settings import *  # noqa: F403
-from portal.settings import DATABASES, HOME
+from portal.settings.services import DATABASES, HOME
 
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["TEST"] = {"NAME": HOME / "test.sqlite3"}  # a file, so that threads lock as they do in use

@@ -6,11 +6,9 @@ import tarfile
 import zlib
 from pathlib import Path
 
-from django.core.files import File
-from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from jobs import checkpoints, endings
+from jobs import checkpoints, endings, storage
 from jobs.models import Artifact
 from jobs.transitions import locked
 from workers import records, staging
@@ -30,7 +28,7 @@ def verify(artifact_id: int) -> None:
         except OSError as error:
             # On a full disk, the half-made copies would keep the database from its share.
             (artifact.staging / _PACKED).unlink(missing_ok=True)
-            default_storage.delete(_stored_name(artifact))
+            storage.remove(_stored_name(artifact))
             with locked(artifact.job_id):
                 staging.postpone(artifact, f"The portal cannot store it, and will try again: {error.strerror}.")
         else:
@@ -76,17 +74,14 @@ def _stored_name(artifact: Artifact) -> str:
 
 
 def _store(artifact: Artifact, path: Path) -> None:
-    name = _stored_name(artifact)
-    default_storage.delete(name)  # what a killed worker left
-    with path.open("rb") as content:
-        artifact.file.name = default_storage.save(name, File(content))
+    artifact.file.name = storage.keep(_stored_name(artifact), path)
 
 
 def _publish(artifact: Artifact) -> None:
     with locked(artifact.job_id) as job:
         stored = {"file": artifact.file.name, "size": artifact.size, "sha256": artifact.sha256}
         if not staging.advance(artifact, stage=Artifact.Stage.READY, problem="", empty=artifact.empty, **stored):
-            default_storage.delete(_stored_name(artifact))
+            storage.remove(_stored_name(artifact))
             return
         if artifact.kind == Artifact.Kind.FILE:
             checkpoints.discard(job.artifacts.filter(kind=artifact.kind, path=artifact.path, pk__lt=artifact.pk))

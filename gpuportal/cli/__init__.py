@@ -22,7 +22,11 @@ _SERVER_COMMANDS = {
     "start": "run the portal, its workers and the practice clusters",
     "link": "print a one-time sign-in link for a user",
     "token": "print a new API token for a user",
+    "web": "run a deployment's web server",
     "worker": "run one more worker",
+    "beat": "run a deployment's clock for periodic tasks",
+    "backup": "save the portal's data, while it runs or not",
+    "restore": "fill an empty portal from a backup",
     "manage": "run a Django management command",
 }
 

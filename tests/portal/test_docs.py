@@ -15,11 +15,12 @@ def test_every_route_is_documented_and_no_other():
 
 
 def test_every_setting_is_documented_with_its_default():
-    rows = (ROOT / "docs/administration.md").read_text().splitlines()
-    settings = re.findall(r'_(?:number|megabytes)\("(\w+)", (\d+)\)', (ROOT / "portal/settings.py").read_text())
+    rows = [row for page in ROOT.glob("docs/*.md") for row in page.read_text().splitlines() if row.startswith("| `")]
+    source = "".join(module.read_text() for module in ROOT.glob("portal/settings/*.py"))
+    settings = re.findall(r'(?:number|megabytes)\("(\w+)", (\d+)\)', source)
     assert settings
     for name, default in settings:
-        (row,) = [row for row in rows if f"`{name}`" in row]
+        (row,) = [row for row in rows if f"`{name}`" in row.split("|")[1]]
         names, defaults = (cell.strip().split(", ") for cell in row.split("|")[1:3])
         assert defaults[names.index(f"`{name}`")] == default
 

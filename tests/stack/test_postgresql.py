@@ -1,17 +1,12 @@
 """The database tests again, and whole jobs, on a real PostgreSQL."""
 
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
-from urllib.parse import quote
 
 import pytest
 
-from gpuportal.practice.processes import wait_until
-from tests.programs import postgresql
+from tests import databases
 from tests.stack.harness import CLUSTERS, ROOT, Portal
 
 pytestmark = pytest.mark.slow
@@ -19,24 +14,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def database_url():
-    programs = postgresql()
-    # PostgreSQL refuses root. In a user namespace, root's files are those of an ordinary user.
-    prefix = [programs / "bwrap", "--unshare-user", "--uid", "65534", "--dev-bind", "/", "/", "--die-with-parent"]
-    prefix = prefix if os.getuid() == 0 else []
-    folder = Path(tempfile.mkdtemp(prefix="pg-", dir="/tmp"))  # short enough for a socket
-    subprocess.run(
-        [*prefix, programs / "initdb", "-U", "portal", "-E", "UTF8", "--no-locale", "-N", folder], check=True
-    )
-    server = subprocess.Popen([*prefix, programs / "postgres", "-D", folder, "-k", folder, "-h", "", "-F"])
-    try:
-        ready = [programs / "pg_isready", "-q", "-h", folder, "-U", "portal"]
-        wait_until(lambda: subprocess.call(ready) == 0, 60, "PostgreSQL")
-        yield f"postgres://portal@{quote(str(folder), safe='')}/postgres"
-    finally:
-        subprocess.call([*prefix, programs / "pg_ctl", "stop", "-D", folder, "-m", "immediate"])
-        server.kill()
-        server.wait()
-        shutil.rmtree(folder)
+    with databases.running() as url:
+        yield url
 
 
 # The long ones spend their time in scripts, shells and parsers, not in queries.

@@ -1,0 +1,1 @@
+"""The speed targets. Each module has `measure(folder) -> list[Row]`, and `python -m benchmarks` runs them."""
