@@ -7,11 +7,12 @@ from django.conf import settings
 from django.utils import timezone
 
 from gpuportal.schedulers.errors import ClusterError, NoRoom, Refused
+from gpuportal.schedulers.transport import SMALL_TRANSFER_BYTES
 from jobs import checkpoints, endings, hints
 from jobs.models import Artifact, Event
 from jobs.states import ON_CLUSTER
 from jobs.transitions import record
-from workers import browsing, markers, records, staging
+from workers import browsing, markers, packing, records, staging
 from workers.link import Link
 from workers.pacing import later, older_than
 
@@ -99,8 +100,15 @@ def _copy(link: Link, artifact: Artifact) -> None:
         report = browsing.reported(link, artifact.submission, artifact.source.rpartition("/")[0])
         with link.changing(artifact.submission):
             staging.advance(artifact, contents=report.packed)
-    parts = [(part.source, part.file, part.checksum.size) for part in staging.parts(artifact)]
-    link.folders.fetch_all(artifact.submission.folder, parts)
+    folder, parts = artifact.submission.folder, staging.parts(artifact)
+    small = [part for part in parts if part.checksum.size <= SMALL_TRANSFER_BYTES]
+    link.folders.fetch_all(folder, [(part.source, part.file, part.checksum.size) for part in small])
+
+    def bring(part: staging.Part, offset: int, sink: packing.Sink) -> None:
+        link.folders.stream(folder, part.source, offset, part.checksum.size, sink)
+
+    if len(small) < len(parts):  # large ones are checked and packed while they come
+        packing.pack(artifact, bring)
 
 
 def _copy_manifest(link: Link, checkpoint: Artifact) -> None:

@@ -1,7 +1,6 @@
 """Check a fetched artifact against its checksums, and store it."""
 
 import contextlib
-import hashlib
 import tarfile
 import zlib
 from pathlib import Path
@@ -11,9 +10,7 @@ from django.utils import timezone
 from jobs import checkpoints, endings, storage
 from jobs.models import Artifact
 from jobs.transitions import locked
-from workers import records, staging
-
-_PACKED = "packed.part"
+from workers import packing, staging
 
 
 def verify(artifact_id: int) -> None:
@@ -27,8 +24,9 @@ def verify(artifact_id: int) -> None:
                 staging.reject(job, artifact, str(error))
         except OSError as error:
             # On a full disk, the half-made copies would keep the database from its share.
-            (artifact.staging / _PACKED).unlink(missing_ok=True)
-            storage.remove(_stored_name(artifact))
+            packing.abandon(artifact)
+            with contextlib.suppress(OSError):
+                storage.remove(_stored_name(artifact))
             with locked(artifact.job_id):
                 staging.postpone(artifact, f"The portal cannot store it, and will try again: {error.strerror}.")
         else:
@@ -36,24 +34,10 @@ def verify(artifact_id: int) -> None:
 
 
 def _checked_file(artifact: Artifact) -> Path:
-    parts = staging.parts(artifact)
-    for part in parts:
-        if _measure(part.file) != part.checksum:
-            raise staging.Damaged(f"{part.name} does not match its checksum.")
-    if artifact.kind != Artifact.Kind.CHECKPOINT:
-        artifact.empty = artifact.kind == Artifact.Kind.MODEL and _is_empty(parts[0].file)
-        return parts[0].file
-    packed = artifact.staging / _PACKED
-    members = {records.MANIFEST: artifact.staging / records.MANIFEST, **{part.name: part.file for part in parts}}
-    with tarfile.open(packed, "w") as archive:
-        for name, file in members.items():
-            member = tarfile.TarInfo(f"{artifact.folder_name}/{name}")
-            member.size, member.mtime = file.stat().st_size, int(artifact.created.timestamp())
-            with file.open("rb") as content:
-                archive.addfile(member, content)
-    checksum = _measure(packed)
-    artifact.size, artifact.sha256 = checksum.size, checksum.sha256
-    return packed
+    whole, path = packing.checksum(artifact) or packing.pack(artifact), packing.path(artifact)
+    artifact.size, artifact.sha256 = whole.size, whole.sha256
+    artifact.empty = artifact.kind == Artifact.Kind.MODEL and _is_empty(path)
+    return path
 
 
 def _is_empty(archive: Path) -> bool:
@@ -62,11 +46,6 @@ def _is_empty(archive: Path) -> bool:
         first = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(content.read(4096), tarfile.BLOCKSIZE)
         return first == bytes(tarfile.BLOCKSIZE)
     return False
-
-
-def _measure(path: Path) -> records.Checksum:
-    with path.open("rb") as content:
-        return records.Checksum(path.stat().st_size, hashlib.file_digest(content, "sha256").hexdigest())
 
 
 def _stored_name(artifact: Artifact) -> str:

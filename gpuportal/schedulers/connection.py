@@ -13,6 +13,7 @@ from gpuportal.schedulers.errors import NotReached, Unreachable, UntrustedHost
 from gpuportal.schedulers.exchange import printable
 from gpuportal.schedulers.login import Login
 from gpuportal.schedulers.questions import Ask
+from gpuportal.schedulers.session import Session
 
 FAULTS = (OSError, EOFError, paramiko.SSHException)
 KEEPALIVE_SECONDS = 30
@@ -54,7 +55,7 @@ class Connection:
             on_failure.callback(self.drop)
             for place, hop in enumerate(route):
                 link = self._tunnel(route[place - 1], hop, seconds) if place else self._dial(hop, seconds)
-                self._sessions.append(paramiko.Transport(link))
+                self._sessions.append(Session(link))
                 self.session.auth_timeout = None  # type: ignore[assignment]
                 self._verify(hop, seconds, is_jump=place < len(route) - 1)
                 try:

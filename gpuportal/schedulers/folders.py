@@ -1,7 +1,7 @@
 """Read, write and remove job folders. Jobs write to them, so nothing in one is trusted and no link in one is read."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,20 +71,29 @@ class JobFolders:
 
     def fetch(self, folder: str, path: str, target: Path, size: int) -> None:
         """Copy a file's first `size` bytes to `target`, going on from what an earlier call left there."""
-        find, name = locate(folder, path), printable(path)
-        if not 0 <= size < 1 << 62:
-            raise Refused(f"{name} cannot have {size} bytes.")
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("ab") as file:
             offset = file.tell()
-            if offset > size:  # not a part of this file
+            if offset > size >= 0:  # not a part of this file
                 offset = file.truncate(0)
-            check = f'[ "$size" -ge {size:d} ] || exit {MISSING}'
-            script = f"{find}\n{check}\n{_COPY} skip={offset} count={size - offset:d}"
-            reply = self._transport.download(script, file.write, size - offset)
+            self.stream(folder, path, offset, size, file.write)
+
+    def stream(self, folder: str, path: str, offset: int, size: int, sink: Callable[[bytes], object]) -> None:
+        """Pass a file's bytes from `offset` up to `size` to `sink`."""
+        find, name, left = locate(folder, path), printable(path), size - offset
+        if not 0 <= size < 1 << 62:
+            raise Refused(f"{name} cannot have {size} bytes.")
+
+        def take(piece: bytes) -> None:
+            nonlocal left
+            left -= len(piece)
+            sink(piece)
+
+        check = f'[ "$size" -ge {size:d} ] || exit {MISSING}'
+        reply = self._transport.download(f"{find}\n{check}\n{_COPY} skip={offset:d} count={left:d}", take, left)
         if reply.code not in (0, MISSING):
             raise Refused(f"Could not read {name} in the job folder: {reply.complaint}")
-        if reply.code == MISSING or target.stat().st_size != size:
+        if reply.code == MISSING or left:
             raise Refused(f"{name} is missing from the job folder, or has less than its {size:,} bytes.")
 
     def fetch_all(self, folder: str, files: Sequence[tuple[str, Path, int]]) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import paramiko
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -116,6 +117,18 @@ def test_a_fetch_that_is_cut_goes_on_where_it_stopped(practice, connect, relay, 
     JobFolders(transport).fetch(folder, "large.bin", target, len(data))
 
     assert target.read_bytes() == data
+
+
+@pytest.mark.slow
+def test_the_connection_outlasts_changes_of_its_keys_while_channels_close(connect, relay, monkeypatch):
+    monkeypatch.setattr(paramiko.Packetizer, "REKEY_BYTES", 1 << 16)
+    transport = connect(port=relay.port)
+
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(transport.run, ["head -c 70000 /dev/zero"] * 60))
+
+    assert {len(reply.stdout) for reply in replies} == {70000}
+    assert relay.connections == 1
 
 
 @pytest.mark.slow

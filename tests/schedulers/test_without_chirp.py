@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from gpuportal.schedulers.htcondor import scheduler, spool
 from gpuportal.schedulers.values import Cause, Phase
 from tests.schedulers.conftest import TRAINER, wait_for
 
@@ -232,3 +233,15 @@ def test_keras_goes_on_through_restarts_and_a_warning(site):
     assert [event["epoch"] for event in events if event["event"] == "resumed"] == [3]
     assert sorted({event["epoch"] for event in events if event["event"] == "epoch"}) == [1, 2, 3, 4, 5]
     assert "model.keras" in site.sh(f"tar -tf {handle.folder}/starts/0002/model.tar.gz")
+
+
+def test_of_many_jobs_only_those_that_have_started_cost_a_script(site, monkeypatch):
+    monkeypatch.setattr(scheduler, "FEW_JOBS", 1)
+    stuck, started = site.submit(site.stage_stuck()), site.submit(site.stage(TRAINER))
+    train(site, started, 1, 1)
+    asked, saved = set(), spool.saved
+    monkeypatch.setattr(spool, "saved", lambda handle: asked.add(handle) or saved(handle))
+
+    wait_for(lambda: site.scheduler.collect([stuck, started], watched=True) or "epoch 1" in log(site, started, 1))
+
+    assert asked == {started}

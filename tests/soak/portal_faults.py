@@ -57,7 +57,7 @@ def kill_in_transfer(crowd, chance, words):
 
     def arriving():
         with contextlib.suppress(OSError):
-            for part in home.glob("job-data/*/incoming/*/[0-9]*.part"):
+            for part in home.glob("job-data/*/incoming/*/*.part"):
                 found = part.stat()
                 if 1 << 18 < found.st_size < most // 2 and time.time() - found.st_mtime < 0.05:
                     return part

@@ -78,12 +78,14 @@ def resumed_from(api, job):
 @pytest.mark.full
 @pytest.mark.parametrize(("cluster", "chirp_on"), [(HTCONDOR, True), (HTCONDOR, False), (SLURM, True)])
 def test_a_warning_loses_no_finished_epoch_and_none_loses_one_interval(api, portal, gate, cluster, chirp_on):
+    # Without chirp the script is stopped for checkpoint 6, and if it has finished epoch 7 by then, that is kept too.
+    kept = (6,) if chirp_on else (6, 7)
     with chirp(portal, chirp_on):
         job = api.submit(cluster, KERAS, arguments=f"{gate.inside} 3 8 9", checkpoint_epochs=4)
         for epoch, hard in ((3, False), (8, True)):
             api.wait_for_output(job, f"in epoch {epoch}")
             if hard:
-                api.wait(job, lambda job: job["checkpoint_epoch"] == 6)
+                api.wait(job, lambda job: job["checkpoint_epoch"] in kept)
             api.call("POST", f"jobs/{job}/interrupt", json={"hard": hard})
             api.wait_for_output(job, f"in epoch {epoch}", times=2)
             gate.open(f".{epoch}")
@@ -92,7 +94,7 @@ def test_a_warning_loses_no_finished_epoch_and_none_loses_one_interval(api, port
         gate.open(".9")
         api.resume(job, cluster=SLURM if cluster == HTCONDOR else HTCONDOR)
         assert api.wait(job, "succeeded")["starts"] == 4
-    assert resumed_from(api, job) == [2, 6, 8]
+    assert resumed_from(api, job) in [[2, epoch, 8] for epoch in kept]
     assert json.loads(api.model(job)["steps.json"]) == 9 * 4
     assert [x for x, _ in api.get(f"jobs/{job}/metrics").json()["loss"]] == list(range(1, 10))
 

@@ -8,7 +8,6 @@ import shlex
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from gpuportal.schedulers import receipts
 from gpuportal.schedulers.base import JOBS_PER_COMMAND, Listing, Scheduler, batches, refusal
 from gpuportal.schedulers.census import Census, OwnJob
 from gpuportal.schedulers.errors import ClusterError, Unreachable
@@ -34,6 +33,7 @@ MOST_RETURNS = 3  # starts that a withdrawn job gets to return its files, before
 CANCEL_SECONDS = 15  # for which a cancel waits for a job without chirp to save
 CANCEL_POLL_SECONDS = 0.5
 LOGS_PER_CALL = 200
+FEW_JOBS = 10  # of more, those that have never started are sorted out in one go, to spare a script for each
 FEED_SECONDS = 20  # after which a call to `collect` reads no more feeds
 
 _AS_JSON = f"-json -attributes {','.join(states.ATTRIBUTES)}"
@@ -141,7 +141,7 @@ class HTCondor(Scheduler):
         return endings
 
     def _endings(self, handles: Sequence[Handle]) -> Listing:
-        logs = [f"{handle.folder}/{receipts.folder(handle)}/{submit_file.EVENT_LOG}" for handle in handles]
+        logs = list(map(spool.event_log, handles))
         ended = {
             (handle.token, handle.id): status
             for handle, events in zip(handles, self._tails(logs), strict=True)
@@ -165,6 +165,9 @@ class HTCondor(Scheduler):
         raise Unreachable(f"HTCondor did not list its history: {reply.complaint}")
 
     def _collect(self, handles: Sequence[Handle], watched: bool) -> None:
+        if len(handles) > FEW_JOBS:
+            unstarted = set(self._transport.run(spool.unstarted(handles)).text.splitlines())
+            handles = [handle for handle in handles if spool.event_log(handle) not in unstarted]
         replies = self._bring(handles)
         if watched:
             self._follow(replies)

@@ -5,6 +5,8 @@ exits. Either copy may be older than the job folder, and several of these script
 shortened, bytes are written at their own offsets, and all but logs and journals appear by a rename.
 """
 
+from collections.abc import Sequence
+
 from gpuportal.schedulers import launcher, receipts
 from gpuportal.schedulers.htcondor.submit_file import EVENT_LOG
 from gpuportal.schedulers.values import Handle
@@ -124,6 +126,16 @@ prune() {{
     return 0
 }}
 """
+
+
+def event_log(handle: Handle) -> str:
+    return f"{handle.folder}/{receipts.folder(handle)}/{EVENT_LOG}"
+
+
+def unstarted(handles: Sequence[Handle]) -> str:
+    """A script that prints the paths of those event logs that tell of no start."""
+    paths = "".join(f"{event_log(handle)}\n" for handle in handles)
+    return f"xargs grep -sL -D skip -- '^001 ' <<'END'\n{paths}END"
 
 
 def saved(handle: Handle) -> str:
