@@ -13,6 +13,10 @@ from jobs.api.refusal import Refusal
 _ONLY = "Only staff see pool usage."
 
 
+def includes(user: object) -> bool:
+    return bool(getattr(user, "is_staff", False))
+
+
 def check(user: Any) -> None:
     if not user.is_staff:
         raise Refusal(403, _ONLY)

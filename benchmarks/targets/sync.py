@@ -67,7 +67,7 @@ def measure(folder: Path) -> list[Row]:
     with rig.started(folder) as portal:
         api = portal.client("admin")
         clock = api.submit("practice-slurm", CLOCK)
-        saver = api.submit("practice-slurm", SAVER, memory_mb=8192, keep_checkpoints=1)
+        saver = api.submit("practice-slurm", SAVER, memory_mb=8192, keep_checkpoints=2)
         api.wait_for_output(clock, ".")
         api.wait(saver, "running")
         idle = psutil.Process(portal.part("worker").pid).memory_info().rss

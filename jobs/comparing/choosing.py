@@ -10,9 +10,9 @@ from django.http import Http404, QueryDict
 from jobs import hints, queries
 from jobs.comparing import guessing
 from jobs.models import Job, Sweep
+from jobs.queries import Viewer
 from jobs.states import FINISHED
 from jobs.sweeps import finding
-from jobs.sweeps.finding import Anyone
 from jobs.sweeps.spelling import MOST_JOBS, brief
 
 
@@ -35,11 +35,11 @@ class Criteria:
         return name in self.highest or (name not in self.lowest and guessing.higher_is_better(name))
 
 
-def of_sweep(user: Anyone, sweep: Sweep) -> QuerySet[Job]:
+def of_sweep(user: Viewer, sweep: Sweep) -> QuerySet[Job]:
     return queries.visible_to(user).filter(sweep=sweep)
 
 
-def jobs(user: Anyone, query: QueryDict) -> QuerySet[Job]:
+def jobs(user: Viewer, query: QueryDict) -> QuerySet[Job]:
     """Those that `jobs` names, or else those of `sweep`."""
     if not (ids := numbers(query)):
         if sweep := finding.asked_for(user, query.get("sweep", "")):

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Prefetch, QuerySet
 from django.http import Http404
 
+from jobs import staff
 from jobs.groups import sharing
 from jobs.models import Group, Membership
 from jobs.queries import Viewer
@@ -62,12 +63,8 @@ def binding(user: Viewer) -> list[Overview]:
     return _overviews(user, Group.objects.filter(memberships__user=user.pk, memberships__is_guest=False))
 
 
-def _is_staff(user: Viewer) -> bool:
-    return getattr(user, "is_staff", False)
-
-
 def _open_to(user: Viewer) -> QuerySet[Group]:
-    return Group.objects.all() if _is_staff(user) else sharing.groups_of(user.pk)
+    return Group.objects.all() if staff.includes(user) else sharing.groups_of(user.pk)
 
 
 def _overviews(user: Viewer, chosen: QuerySet[Group]) -> list[Overview]:
@@ -76,5 +73,5 @@ def _overviews(user: Viewer, chosen: QuerySet[Group]) -> list[Overview]:
     overviews = []
     for group, stands in zip(groups, standing.of(*map(Rules().of_group, groups)), strict=True):
         own = next((each for each in group.memberships.all() if each.user_id == user.pk), None)
-        overviews.append(Overview(group, stands, own, _is_staff(user) or bool(own and own.is_lead)))
+        overviews.append(Overview(group, stands, own, staff.includes(user) or bool(own and own.is_lead)))
     return overviews

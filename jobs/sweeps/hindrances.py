@@ -6,10 +6,10 @@ from django.db.models import Count, Min, QuerySet
 
 from jobs.groups.privacy import Veil
 from jobs.models import Job, Sweep
+from jobs.queries import Viewer
 from jobs.quotas.ledger import BEHIND_IN_SWEEP
 from jobs.states import State
 from jobs.sweeps import finding
-from jobs.sweeps.finding import Anyone
 
 MOST_OF_A_KIND = 3
 LIMIT, STAFF = "limit", "staff"
@@ -24,7 +24,7 @@ class Hindrance:
     text: str
 
 
-def of(user: Anyone, sweep: Sweep) -> list[Hindrance]:
+def of(user: Viewer, sweep: Sweep) -> list[Hindrance]:
     jobs = finding.counted(user, [sweep])
     limited = jobs.filter(state=State.WAITING).exclude(reason=BEHIND_IN_SWEEP)
     stopped = jobs.filter(intervention__has_key="action")
@@ -34,7 +34,7 @@ def of(user: Anyone, sweep: Sweep) -> list[Hindrance]:
     ]
 
 
-def _alike(user: Anyone, jobs: QuerySet[Job], field: str) -> list[tuple[Job, int]]:
+def _alike(user: Viewer, jobs: QuerySet[Job], field: str) -> list[tuple[Job, int]]:
     """For the commonest values of the field: one job that has it, as the user may see that job, and how many do."""
     rows = jobs.values(field).annotate(first=Min("pk"), count=Count("pk")).order_by("-count", "first")
     counts = {row["first"]: row["count"] for row in rows[:MOST_OF_A_KIND]}
