@@ -2,12 +2,11 @@
 
 import shutil
 
-from django.core.files.storage import default_storage
 from django.db.models import F
 from django.http import Http404
 from django.utils import timezone
 
-from jobs import checkpoints, endings, hints, protection, submissions
+from jobs import checkpoints, endings, hints, protection, storage, submissions
 from jobs.models import Artifact, Event, FolderRemoval, Job, Start, Submission
 from jobs.states import IllegalMove, State
 from jobs.transitions import locked, record
@@ -144,11 +143,12 @@ def delete(job_id: int) -> None:
         _check_finished(job)
         _order_removal(job)
         stored = list(job.artifacts.exclude(file="").values_list("file", flat=True))
+        storage.expect_removal(stored)
         folder = job.data_folder
         job.starts.update(packages={})
         job.delete()
     for name in stored:
-        default_storage.delete(name)
+        storage.remove(name)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -1,5 +1,6 @@
 """Uploads, stored by their content."""
 
+import contextlib
 import hashlib
 from datetime import timedelta
 from typing import IO
@@ -8,7 +9,8 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from jobs import disk
+from jobs import disk, storage
+from jobs.api.refusal import Refusal
 from jobs.models import Artifact, Blob
 
 
@@ -25,14 +27,19 @@ def store(content: IO[bytes]) -> Blob:
 
 
 def adopt(artifact: Artifact) -> Blob:
-    """A second name for its file, so that it outlives its own job at no cost in space."""
+    """A second name for its file, or else a copy, so that it outlives its own job."""
     blob = touch(Blob(artifact.sha256, artifact.size))
     blob.path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):  # it is there already, in the bucket, or on another file system
+        blob.path.hardlink_to(storage.local(str(artifact.file)))
     try:
-        blob.path.hardlink_to(artifact.file.path)
-    except OSError:  # it is there already, or on another file system
-        with artifact.file.open("rb") as content:
-            disk.write_once(blob.path, content)
+        if not blob.path.exists():
+            with storage.read(str(artifact.file)) as content:
+                disk.write_once(blob.path, content)
+    except FileNotFoundError:
+        raise Refusal(409, f"“{artifact.name}” is no longer here. Choose another to start from.") from None
+    except storage.Unavailable as error:
+        raise Refusal(503, f"{error.strerror}, so no job can start from “{artifact.name}”. Try again later.") from None
     return blob
 
 
@@ -42,7 +49,7 @@ def touch(blob: Blob) -> Blob:
 
 
 def sweep() -> None:
-    """Remove what no job uses, once no open form is likely to."""
+    """Remove what no job uses, once no open form is likely to, and the artifacts that are still to go."""
     idle = Blob.objects.filter(touched__lt=timezone.now() - timedelta(seconds=settings.KEEP_UPLOADS_SECONDS))
     for sha256 in idle.filter(inputs=None, origin_files=None, projects=None).values_list("pk", flat=True):
         with transaction.atomic():
@@ -50,3 +57,4 @@ def sweep() -> None:
                 path = blob.path
                 blob.delete()
                 path.unlink(missing_ok=True)
+    storage.sweep()

@@ -3,11 +3,11 @@
 import shutil
 from collections.abc import Iterable
 
-from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from jobs import storage
 from jobs.models import Artifact, Job
 
 Stage = Artifact.Stage
@@ -64,12 +64,14 @@ def discard(artifacts: Iterable[Artifact]) -> None:
     """The rows stay, so that a journal which names one again does not bring it back."""
     doomed = list(artifacts)
     Artifact.objects.filter(pk__in=[row.pk for row in doomed]).update(stage=Stage.PRUNED, problem="")
+    stored = [row.file.name for row in doomed if row.file.name]
+    storage.expect_removal(stored)
 
     def remove_files() -> None:
         for row in doomed:
             shutil.rmtree(row.staging, ignore_errors=True)
-            if row.file.name:
-                default_storage.delete(row.file.name)
+        for name in stored:
+            storage.remove(name)
 
     transaction.on_commit(remove_files)
 

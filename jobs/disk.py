@@ -36,3 +36,12 @@ def write_once(path: Path, content: IO[bytes]) -> None:
         os.fsync(draft.fileno())
         with contextlib.suppress(FileExistsError):
             path.hardlink_to(draft.name)
+
+
+def flush(path: Path) -> None:
+    """Wait until a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -5,7 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 
 from django.http import HttpResponse
-from django.utils.http import content_disposition_header
+
+from jobs import inert
 
 FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # some locales take the wide forms too
 
@@ -16,8 +17,7 @@ def response(filename: str, header: Sequence[str], rows: Iterable[Sequence[objec
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # so no locale splits a text at its own separator
     writer.writerows([_cell(value) for value in row] for row in (header, *rows))
     answer = HttpResponse(text.getvalue().encode("utf-8-sig", "replace"), content_type="text/csv; charset=utf-8")
-    answer["Content-Disposition"] = content_disposition_header(True, filename) or "attachment"
-    return answer
+    return inert.attachment(answer, filename)
 
 
 def _cell(value: object) -> object:

@@ -11,10 +11,10 @@ from django.utils import timezone
 
 from gpuportal.schedulers.errors import ClusterError, Refused
 from gpuportal.schedulers.sending import Cargo
-from jobs import checkpoints, endings, submissions
+from jobs import checkpoints, endings, storage, submissions
 from jobs.models import Artifact, Event, Job, Submission
 from jobs.transitions import record
-from workers import datasets, discovery, fetching, records, spec, submitting
+from workers import datasets, discovery, fetching, records, rejoining, spec, submitting
 from workers.following import PAST_ANY_END
 from workers.link import Link
 from workers.pacing import later, older_than
@@ -23,7 +23,9 @@ from workers.pacing import later, older_than
 def due(link: Link) -> QuerySet[Submission]:
     """Only once every earlier submission is confirmed gone and has been read to its end."""
     lingering = Submission.objects.filter(Q(closed=False) | Q(settled=None), job=OuterRef("job"), pk__lt=OuterRef("pk"))
-    return submitting.waiting(link).filter(~Exists(lingering), delivered=False, due__lte=timezone.now())
+    return (submitting.waiting(link) | rejoining.doubted(link)).filter(
+        ~Exists(lingering), delivered=False, due__lte=timezone.now()
+    )
 
 
 def deliver(link: Link, submission_id: int) -> bool:
@@ -32,17 +34,22 @@ def deliver(link: Link, submission_id: int) -> bool:
     with link.changing(submission):
         submission.due = later(submission.created)  # whatever goes wrong below, it is not tried again at once
     try:
-        if not all(step(link, submission) for step in (_carry_checkpoints, datasets.deliver, fetching.deliver)):
+        if submission.attempted:
+            rejoining.look_for(link, submission, _follow_on)
+            return True
+        steps = (rejoining.clear_folder, _carry_checkpoints, datasets.deliver, fetching.deliver)
+        if not all(step(link, submission) for step in steps):
             return False
         _send_inputs(link, submission)
         _send_origin(link, submission)
     except (Refused, FileNotFoundError, tarfile.TarError, records.Unreadable) as error:
         submitting.give_up(link, submission, f"Its files could not be sent to the cluster. {error}")
         return False
-    except ClusterError as error:
+    except (ClusterError, storage.Unavailable) as error:
+        said = f"{error.strerror}." if isinstance(error, storage.Unavailable) else str(error)
         with link.changing(submission) as job:
             if not submission.closed:
-                job.reason = f"Sending its files broke off, and will go on: {records.text(str(error), 1000)}"
+                job.reason = f"Sending its files broke off, and will go on: {records.text(said, 1000)}"
         return False
     with link.changing(submission) as job:
         if not submission.closed:
@@ -59,7 +66,7 @@ def _follow_on(job: Job, submission: Submission) -> None:
         *(start.folder_number for start in job.starts.all()),
         *(checkpoint.start for checkpoint in named if checkpoint),
     ]
-    submission.first_start = max(used, default=0) + 1
+    submission.first_start = max(max(used, default=0) + 1, submission.first_start)
     ended = [path for row in submissions.sharing(submission) for path in row.offsets]
     results = {f"{path.rpartition('/')[0]}/result.json" for path in ended}
     submission.offsets = dict.fromkeys([*ended, *results], PAST_ANY_END)
@@ -109,7 +116,7 @@ def _holds_the_newest(job: Job, rows: QuerySet[Artifact]) -> bool:
 
 
 def _send_checkpoint(link: Link, submission: Submission, checkpoint: Artifact) -> None:
-    with checkpoint.file.open("rb") as packed:
+    with storage.read(str(checkpoint.file)) as packed:
         mended = _send_folder(link, submission, checkpoint.source, packed)
     with link.changing(submission) as job:
         elsewhere = job.artifacts.filter(pk=checkpoint.pk).exclude(submission__in=submissions.sharing(submission))

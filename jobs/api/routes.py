@@ -107,9 +107,10 @@ def delete(request: HttpRequest, job_id: int) -> Status[None]:
     return Status(204, None)
 
 
+@router.api_operation(["HEAD"], "/jobs/{int:job_id}/log", include_in_schema=False)
 @router.get("/jobs/{int:job_id}/log")
 def log(request: HttpRequest, job_id: int, offset: int = Query(0, ge=0)) -> HttpResponseBase:  # type: ignore[type-arg]
-    return downloads.log(_job(request, job_id), offset)
+    return downloads.log(request, _job(request, job_id), offset)
 
 
 @router.get("/jobs/{int:job_id}/metrics")
@@ -194,9 +195,10 @@ def artifacts(request: HttpRequest, job_id: int) -> list[Json]:
     return [shapes.artifact(row) for row in _job(request, job_id).artifacts.filter(stage=Artifact.Stage.READY)]
 
 
+@router.api_operation(["HEAD"], "/jobs/{int:job_id}/artifacts/{name}", include_in_schema=False)
 @router.get("/jobs/{int:job_id}/artifacts/{name}")
 def artifact(request: HttpRequest, job_id: int, name: str) -> HttpResponseBase:
-    return downloads.artifact(_job(request, job_id), name)
+    return downloads.artifact(request, _job(request, job_id), name)
 
 
 @router.post("/jobs/{int:job_id}/cancel", response={202: dict})

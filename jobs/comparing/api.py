@@ -78,4 +78,4 @@ def compare_csv(request: HttpRequest, asked: Query[Asked]) -> HttpResponseBase:
 
 @router.get("/compare/model")
 def best_model(request: HttpRequest, asked: Query[Asked]) -> HttpResponseBase:
-    return exports.best_model(*_compare(request, asked))
+    return exports.best_model(request, *_compare(request, asked))

@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import FileResponse, Http404, HttpResponse
-from django.utils.http import content_disposition_header
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 
 from jobs import downloads, endings, series, spreadsheets
 from jobs.comparing import arguments
@@ -57,12 +56,11 @@ def chart(comparison: Comparison) -> dict[str, Any]:
     return {"metric": comparison.metric or None, "lines": lines}
 
 
-def best_model(jobs: QuerySet[Job], comparison: Comparison) -> FileResponse:
+def best_model(request: HttpRequest, jobs: QuerySet[Job], comparison: Comparison) -> HttpResponseBase:
     if (best := comparison.best_with_model) is None:
         if not comparison.metric:
             raise Http404("None of these jobs has reported a metric, so none is the best.")
         raise Http404(f"None of the jobs with a value for {comparison.metric} has a model yet.")
-    response = downloads.artifact(jobs.get(pk=best.id), endings.MODEL)
-    response["Content-Disposition"] = content_disposition_header(True, f"job-{best.id}-{endings.MODEL}") or ""
+    response = downloads.artifact(request, jobs.get(pk=best.id), endings.MODEL, f"job-{best.id}-{endings.MODEL}")
     response["Gpuportal-Job"] = best.id
     return response

@@ -36,17 +36,19 @@ def page(request: HttpRequest) -> HttpResponse:
 
 @login_required
 @never_cache
-def export(request: HttpRequest, write: Callable[[QuerySet[Job], Comparison], HttpResponseBase]) -> HttpResponseBase:
+def export(
+    request: HttpRequest, write: Callable[[HttpRequest, QuerySet[Job], Comparison], HttpResponseBase]
+) -> HttpResponseBase:
     try:
         jobs = choosing.jobs(request.user, request.GET)
     except ValidationError as error:
         raise Http404(error.messages[0]) from None
-    return write(jobs, table.compare(jobs, choosing.Criteria.of(request.GET)))
+    return write(request, jobs, table.compare(jobs, choosing.Criteria.of(request.GET)))
 
 
-def chart(_: QuerySet[Job], comparison: Comparison) -> HttpResponse:
+def chart(request: HttpRequest, jobs: QuerySet[Job], comparison: Comparison) -> HttpResponse:
     return JsonResponse(exports.chart(comparison))
 
 
-def spreadsheet(_: QuerySet[Job], comparison: Comparison) -> HttpResponse:
+def spreadsheet(request: HttpRequest, jobs: QuerySet[Job], comparison: Comparison) -> HttpResponse:
     return exports.spreadsheet(comparison)

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
-from jobs import staff
+from jobs import inert, staff
 from jobs.occupancy import exports, metrics, now
 
 router = Router()
@@ -22,4 +22,4 @@ def usage_now(request: HttpRequest) -> dict[str, Any]:
 def prometheus_metrics(request: HttpRequest) -> HttpResponse:
     """GPUs, queues, jobs and connections, in Prometheus's text format."""
     staff.check(request.user)
-    return HttpResponse(metrics.text(), content_type=metrics.CONTENT_TYPE)
+    return inert.text(HttpResponse(metrics.text(), content_type=metrics.CONTENT_TYPE))

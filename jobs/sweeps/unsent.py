@@ -4,7 +4,7 @@ Each function returns the jobs that it changed.
 """
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from jobs.models import Job, Submission, Sweep
@@ -56,7 +56,8 @@ def of(sweep: Sweep) -> QuerySet[Job]:
     """Those with one submission, which was never admitted."""
     own = Submission.objects.filter(job=OuterRef("pk"))
     earlier = Submission.objects.filter(job=OuterRef("job"), pk__lt=OuterRef("pk"))
-    return Job.objects.filter(~Exists(own.filter(admitted=True)), ~Exists(own.filter(Exists(earlier))), sweep=sweep)
+    sent = own.filter(Q(admitted=True) | Q(attempted=True))  # after a restore, a waiting one may have been sent
+    return Job.objects.filter(~Exists(sent), ~Exists(own.filter(Exists(earlier))), sweep=sweep)
 
 
 def _stop(sweep: Sweep, state: State, outcome: State, intervention: dict[str, str], **fields: object) -> list[int]:

@@ -30,19 +30,19 @@ def log_view(request: HttpRequest, job_id: int) -> HttpResponseBase:
 @login_required
 @never_cache
 def log(request: HttpRequest, job_id: int) -> HttpResponseBase:
-    return downloads.log(queries.get(request.user, job_id))
+    return downloads.log(request, queries.get(request.user, job_id))
 
 
 @login_required
 def input_file(request: HttpRequest, job_id: int, input_id: int) -> HttpResponseBase:
-    return downloads.input_file(queries.get(request.user, job_id), input_id)
+    return downloads.input_file(request, queries.get(request.user, job_id), input_id)
 
 
 @login_required
 def project(request: HttpRequest, job_id: int) -> HttpResponseBase:
-    return downloads.project(queries.get(request.user, job_id))
+    return downloads.project(request, queries.get(request.user, job_id))
 
 
 @login_required
 def artifact(request: HttpRequest, job_id: int, name: str) -> HttpResponseBase:
-    return downloads.artifact(queries.get(request.user, job_id), name)
+    return downloads.artifact(request, queries.get(request.user, job_id), name)

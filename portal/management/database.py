@@ -1,6 +1,7 @@
 """Bring the database up to date, so that any command can be the first."""
 
 import fcntl
+from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
@@ -9,7 +10,16 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 
-def migrate() -> None:
+def restore_mark() -> Path:
+    """It is there from a restore's first change to its last."""
+    return Path(settings.HOME, "restoring")
+
+
+def migrate(restoring: bool = False) -> None:
+    if restore_mark().exists() and not restoring:
+        raise CommandError(
+            f"A restore into {settings.HOME} is under way, or was cut short. Wait, or run `gpuportal restore` again."
+        )
     with (settings.HOME / "migrate.lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:

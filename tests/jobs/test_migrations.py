@@ -27,6 +27,7 @@ def packed(manifest):
     return ContentFile(buffer.getvalue())
 
 
+@pytest.mark.full
 @pytest.mark.django_db(transaction=True)
 def test_jobs_of_the_first_schema_go_on(alice):
     account = Account.objects.first().pk

@@ -4,10 +4,9 @@ import io
 import tarfile
 
 import pytest
-from django.core.files.storage import FileSystemStorage
 
 from gpuportal.runner import archive
-from jobs import actions
+from jobs import actions, disk
 from jobs.models import Artifact
 from workers import housekeeping
 
@@ -65,7 +64,7 @@ def test_a_full_disk_only_delays_the_model(run, monkeypatch):
 
     run.finish()
     with monkeypatch.context() as patch:
-        patch.setattr(FileSystemStorage, "_save", full)
+        patch.setattr(disk, "flush", full)
         job = run.sync(rounds=5)
     assert job.state == "syncing"
     assert "No space left" in job.artifacts.get().problem

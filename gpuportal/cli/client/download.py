@@ -5,14 +5,15 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 from urllib.parse import quote
 
 from gpuportal.cli.client import bars, saving, screen, wording
-from gpuportal.cli.client.exits import Exit, Failure
+from gpuportal.cli.client.exits import Exit, Failure, Outage
 from gpuportal.cli.client.options import Parser, identifier
-from gpuportal.cli.client.portal import Json, Portal, patiently
+from gpuportal.cli.client.portal import CHUNK_BYTES, Json, Portal, patiently
 
 MODEL = "model.tar.gz"
 MOST_TRIES = 10
@@ -42,17 +43,13 @@ def download(parser: Parser, words: Sequence[str]) -> Exit:
     if (artifact := next((each for each in artifacts if each["name"] == options.name), None)) is None:
         raise _missing(portal.get(f"jobs/{options.job}"), options.name, artifacts)
     if options.output == "-":
-        _fetch(portal, options.job, artifact, sys.stdout.buffer.write)
+        _fetch(portal, options.job, artifact, sys.stdout.buffer)
         sys.stdout.flush()
         return Exit.OK
     target = _target(options.output, artifact["name"])
     if fetched := _is_needed(target, artifact, options.force):
-
-        def attempt() -> None:
-            with saving.whole(Path(os.path.realpath(target)), options.force) as file:
-                _fetch(portal, options.job, artifact, file.write)
-
-        patiently(attempt, most_tries=MOST_TRIES)
+        with saving.whole(Path(os.path.realpath(target)), options.force, content_key=artifact["sha256"]) as file:
+            _fetch(portal, options.job, artifact, file, begun=True)
     if options.json:
         screen.json_document({**artifact, "job": options.job, "path": str(target), "fetched": fetched})
     else:
@@ -116,13 +113,33 @@ def _is_needed(target: Path, artifact: Json, force: bool) -> bool:
     raise saving.in_the_way(target)
 
 
-def _fetch(portal: Portal, job_id: int, artifact: Json, write: Callable[[bytes], object]) -> None:
-    digest = hashlib.sha256()
-    with bars.Transfer("Downloading", artifact["size"]) as bar:
-        for chunk in portal.stream(f"jobs/{job_id}/artifacts/{quote(artifact['name'], safe='')}"):
-            digest.update(chunk)
-            write(chunk)
-            bar.advance(len(chunk))
+def _fetch(portal: Portal, job_id: int, artifact: Json, file: IO[bytes], begun: bool = False) -> None:
+    """If the file has been `begun`, what it holds is not fetched again."""
+    route, size = f"jobs/{job_id}/artifacts/{quote(artifact['name'], safe='')}", artifact["size"]
+    digest, received = hashlib.sha256(), 0
+    while begun and (chunk := file.read(CHUNK_BYTES)):
+        digest.update(chunk)
+        received += len(chunk)
+
+    def go_on() -> bool:
+        """Whether it came to the end. A break after some progress does not count as a failed try."""
+        nonlocal received
+        before = received
+        try:
+            with bars.Transfer("Downloading", size - received) as bar:
+                for chunk in portal.rest(route, received, artifact["sha256"]):
+                    digest.update(chunk)
+                    file.write(chunk)
+                    received += len(chunk)
+                    bar.advance(len(chunk))
+        except Outage:
+            if received == before:
+                raise
+            return False
+        return True
+
+    while received < size and not patiently(go_on, most_tries=MOST_TRIES):
+        pass
     if digest.hexdigest() != artifact["sha256"]:
         advice = "Try again, and tell the portal's staff if it happens twice."
         raise Failure(Exit.CORRUPT, f"{artifact['name']} does not match its checksum, so it is not kept. {advice}")

@@ -35,3 +35,11 @@ class Outage(Failure):
 
     def __init__(self, message: str) -> None:
         super().__init__(Exit.UNAVAILABLE, message)
+
+
+class Busy(Outage):
+    """The portal did nothing, and wants to be asked again after `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds

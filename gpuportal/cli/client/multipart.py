@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from gpuportal.cli.client import bars
 from gpuportal.cli.client.exits import Exit, Failure
-from gpuportal.cli.client.portal import CHUNK_BYTES, Portal
+from gpuportal.cli.client.portal import CHUNK_BYTES, Portal, in_turn
 
 _ESCAPES = {'"': "%22", "\r": "%0D", "\n": "%0A", "\\": "%5C"}
 
@@ -26,6 +26,9 @@ class Form:
     files: Sequence[File]
 
     def post(self, portal: Portal, route: str, key: str = "") -> Any:
+        return in_turn(lambda: self._post(portal, route, key))
+
+    def _post(self, portal: Portal, route: str, key: str) -> Any:
         boundary = os.urandom(16).hex()
         parts = list(self._parts(boundary))
         total = sum(part.size if isinstance(part, File) else len(part) for part in parts)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import ssl
 import time
 import urllib.request
@@ -12,7 +13,7 @@ from urllib.error import URLError
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from gpuportal.cli.client import credentials, screen
-from gpuportal.cli.client.exits import Exit, Failure, Outage
+from gpuportal.cli.client.exits import Busy, Exit, Failure, Outage
 
 Json = dict[str, Any]
 Result = TypeVar("Result")
@@ -22,6 +23,7 @@ SILENCE_SECONDS = 60.0
 # The portal checks an upload, and makes a sweep's jobs, before it answers.
 WORK_SECONDS = 600.0
 RETRY_SECONDS = 60.0
+TURN_SECONDS = 120.0
 
 _CODES = {401: Exit.NOT_ALLOWED, 403: Exit.NOT_ALLOWED, 404: Exit.NOT_FOUND}
 _PASSING = (408, 429, 500, 502, 503, 504)
@@ -46,13 +48,26 @@ class Portal:
 
     def get(self, route: str, **query: object) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
-        return self._json(self._open("GET", f"{route}?{urlencode(given)}" if given else route))
+        return self._json(in_turn(lambda: self._open("GET", f"{route}?{urlencode(given)}" if given else route)))
 
     def post(self, route: str, body: Iterable[bytes] | None = None, headers: Mapping[str, str] | None = None) -> Any:
-        return self._json(self._open("POST", route, body, headers))
+        """A body that can be read only once is for the caller to send `in_turn`."""
+        if isinstance(body, Iterator):
+            return self._json(self._open("POST", route, body, headers))
+        return self._json(in_turn(lambda: self._open("POST", route, body, headers)))
 
     def stream(self, route: str) -> Iterator[bytes]:
-        return self._chunks(self._open("GET", route))
+        return self._chunks(in_turn(lambda: self._open("GET", route)))
+
+    def rest(self, route: str, offset: int, version: str) -> Iterator[bytes]:
+        """A file from `offset` on, also where an older portal or a proxy sends it from its start."""
+        headers = {"Range": f"bytes={offset}-", "If-Range": f'"{version}"'} if offset else {}
+        response = in_turn(lambda: self._open("GET", route, headers=headers))
+        surplus = 0 if response.status == 206 else offset
+        for chunk in self._chunks(response):
+            if len(chunk) > surplus:
+                yield chunk[surplus:]
+            surplus = max(0, surplus - len(chunk))
 
     def _open(
         self, method: str, route: str, body: Iterable[bytes] | None = None, headers: Mapping[str, str] | None = None
@@ -87,7 +102,11 @@ class Portal:
             advice = "A token never follows a redirect. If the portal has moved, log in at its new address."
             return Failure(Exit.UNAVAILABLE, f"{self.url} redirects to {screen.plain(there)}. {advice}")
         if status in _PASSING:
-            return Outage(f"{self.url} answers “{status} {screen.plain(response.reason)}”.")
+            said = f"{self.url} answers “{status} {screen.plain(response.reason)}”."
+            with contextlib.suppress(OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
+                said += f" {screen.plain(json.loads(response.read(1 << 12))['detail'])}"
+            wait = response.headers.get("Retry-After", "").strip()
+            return Busy(said, max(1, int(wait))) if status == 429 and re.fullmatch("[0-9]{1,9}", wait) else Outage(said)
         try:
             with self._outages():
                 body = json.loads(response.read(1 << 20))
@@ -117,6 +136,21 @@ class Portal:
                 ) from None
             why = screen.plain(getattr(cause, "strerror", None) or cause).rstrip(".")
             raise Outage(f"{self.url} cannot be reached: {why}.") from None
+
+
+def in_turn(attempt: Callable[[], Result]) -> Result:
+    """Repeats it when the portal's rate limit says to, for up to TURN_SECONDS."""
+    waited = 0.0
+    while True:
+        try:
+            return attempt()
+        except Busy as busy:
+            if waited + busy.seconds > TURN_SECONDS:
+                raise Failure(Exit.UNAVAILABLE, f"{busy} Run this again in {busy.seconds:.0f} s.") from None
+            if not waited:
+                screen.tell(f"The portal limits its requests. Waiting {busy.seconds:.0f} s.")
+            time.sleep(busy.seconds)
+            waited += busy.seconds
 
 
 def patiently(attempt: Callable[[], Result], seconds: float = RETRY_SECONDS, most_tries: int | None = None) -> Result:

@@ -1,0 +1,1 @@
+"""`gpuportal backup` and `gpuportal restore`. docs/backup.md has the format."""
