@@ -1,12 +1,15 @@
 import json
 import os
 import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from gpuportal.cli.client import download, portal
 from gpuportal.practice.processes import wait_until
-from tests.cli.serving import add_artifact, launch
+from tests.cli.serving import add_artifact, answer, launch
 
 MODEL = os.urandom(600_000)
 
@@ -70,3 +73,54 @@ def test_a_download_that_is_stopped_leaves_nothing(server, job):
         process.terminate()
         assert (process.wait(30), here()) == (143, {})
     stopped.set()
+
+
+def ranges(server):
+    return [each.get("HTTP_RANGE") for each in server.seen if each["PATH_INFO"].endswith("/model.tar.gz")]
+
+
+def test_a_download_goes_on_from_each_break(server, job, run):
+    def without_ranges(request, start):
+        return server.cut_off(20_000)({**request, "HTTP_RANGE": ""}, start)
+
+    server.faults["/model.tar.gz"] = [*[server.cut_off(1000)] * 12, without_ranges]
+    assert run("download", job.pk, "-o", "-").raw == MODEL
+    assert ranges(server) == [None, *(f"bytes={count}000-" for count in (*range(1, 13), 20))]
+
+
+def test_the_next_run_goes_on_from_an_outage_and_still_verifies(server, job, run, monkeypatch):
+    monkeypatch.setattr(download, "MOST_TRIES", 1)
+
+    def break_off():
+        server.faults["/model.tar.gz"] = [server.cut_off(1000), answer("503 Service Unavailable")]
+        assert "Run this again to go on" in run("download", job.pk, code=6).err
+        ((name, content),) = here().items()
+        assert content == MODEL[:1000]
+        return Path(name)
+
+    partial = break_off()
+    partial.write_bytes(b"spoiled")
+    run("download", job.pk, code=7)
+    break_off()
+    run("download", job.pk)
+    assert (here(), ranges(server)[-1]) == ({"model.tar.gz": MODEL}, "bytes=1000-")
+
+    Path("mine").write_bytes(b"mine")
+    partial.symlink_to("mine")
+    run("download", job.pk, "--force")
+    assert (here()["mine"], here()["model.tar.gz"]) == (b"mine", MODEL)
+
+
+def test_a_rate_limit_is_waited_out(server, job, run, monkeypatch):
+    def busy(seconds):
+        return answer("429 Too Many Requests", b'{"detail": "Slow down."}', **{"Retry-After": seconds})
+
+    waits = []
+    monkeypatch.setattr(portal, "time", SimpleNamespace(sleep=waits.append, monotonic=time.monotonic))
+    server.faults = {"/artifacts": [busy("2"), busy("0")], "/model.tar.gz": [busy("3")], "/jobs/preview": [busy("4")]}
+    assert "Waiting 2 s" in run("download", job.pk).err
+    Path("train.py").write_text("print(1)\n")
+    assert "#SBATCH" in run("submit", "train.py", "--cluster", "practice-slurm", "--dry-run").out
+    server.faults = {"/artifacts": [busy("3600")]}
+    assert "Slow down. Run this again in 3600 s." in run("download", job.pk, code=6).err
+    assert waits == [2, 1, 3, 4]
