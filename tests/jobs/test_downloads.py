@@ -5,10 +5,12 @@ import zipfile
 
 import pytest
 from django.http import HttpResponse
+from playwright.sync_api import sync_playwright
 
 from jobs import inert, storage
 from jobs.models import Examination
-from tests.cli.serving import add_artifact, print_to_log
+from tests import programs
+from tests.cli.serving import Server, add_artifact, print_to_log
 from tests.people import upload
 
 PAGE = b"<html><script>alert(1)</script></html>"
@@ -107,3 +109,21 @@ def test_a_lost_file_is_named_and_headers_tell_a_stranger_nothing(alice, bob, jo
 )
 def test_a_file_is_saved_under_a_harmless_name(name, saved_as):
     assert inert.attachment(HttpResponse(), name)["Content-Disposition"] == f'attachment; filename="{saved_as}"'
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_a_browser_saves_a_page_that_a_script_wrote_and_shows_a_log_as_text(transactional_db, alice, job):
+    with Server() as server, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=programs.chromium()).new_page(base_url=server.url)
+        alerts = []
+        page.on("dialog", lambda dialog: (alerts.append(dialog.message), dialog.dismiss()))
+        cookies = alice.browser.cookies.items()
+        page.context.add_cookies([{"name": name, "value": each.value, "url": server.url} for name, each in cookies])
+        page.goto(f"/jobs/{job.pk}")
+        with page.expect_download() as saving:
+            page.locator("a[href$='/artifacts/page.html']").first.click()
+        assert (saving.value.suggested_filename, saving.value.path().read_bytes()) == ("page.html", PAGE)
+        page.goto(f"/jobs/{job.pk}/log")
+        assert (page.inner_text("body").strip(), alerts) == (PAGE.decode(), [])
+        page.context.browser.close()

@@ -24,7 +24,7 @@ def test_a_large_file_goes_and_comes_in_pieces(store, alice, tmp_path, monkeypat
         file.write(b"last")
     artifact = add_artifact(alice.submit(), b"")
     route = f"/api/v1/jobs/{artifact.job_id}/artifacts/model.tar.gz"
-    alice.api.get(route).close()  # so that no import is counted
+    alice.api.get(route).getvalue()  # so that no import is counted
     monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
     tracemalloc.start()
     try:
