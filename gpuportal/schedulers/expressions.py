@@ -9,19 +9,21 @@ DEEPEST = 30
 _TOKEN = re.compile(
     r"""\s*(?P<token>
         "[ !#%-\[\]-~]*\$?"
-        | (?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w)
+        | (?:\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+|0[0-7]{0,17}|[1-9]\d{0,17})(?![\w.])
         | [A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*
         | =\?= | =!= | [=!<>]= | && | \|\| | \?: | [-+*/%<>!?:,(){}]
     )""",
     re.VERBOSE | re.ASCII,
 )
 _BINARY = {"=?=", "=!=", "==", "!=", "<=", ">=", "<", ">", "&&", "||", "?:", "+", "-", "*", "/", "%", "is", "isnt"}
+_KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _HINTS = {
     "=": "Write == to compare.",
     "&": "Write && for “and”.",
     "|": "Write || for “or”.",
     '"': "Close the text, and keep \\ and $ out of it.",
     "$": "Macros are not expanded: write the value.",
+    **dict.fromkeys("0123456789", "Write a number as in 8 or 8.0, with no unit and at most 18 digits."),
     **dict.fromkeys("'“”", 'Put text between straight double quotes (").'),
 }
 
@@ -79,7 +81,10 @@ class _Parser:
         elif self._take("{"):
             self._items("}", depth)
         elif self._left and re.match(r'[\w".]', self._left[-1]) and self._left[-1].lower() not in _BINARY:
-            if self._left.pop().isidentifier() and self._take("("):
+            name = self._left[-1].lower()
+            if name[0] != '"' and "." in name and _KEYWORDS & {*name.split(".")}:
+                raise self._unexpected("a name that HTCondor does not reserve")
+            if self._left.pop().isidentifier() and name not in _KEYWORDS and self._take("("):
                 self._items(")", depth)
         else:
             raise self._unexpected("a name or a value")

@@ -32,6 +32,8 @@ def check_flags(flags: Flags) -> None:
             raise ValueError(f'{name!r} is not the name of a flag. Write "+Attribute" or "want_something".')
         if name.lower() in _RESERVED:
             raise ValueError(f'The portal sets "{name}" itself. Remove this flag.')
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise ValueError(f'HTCondor would read the value of "{name}" as 0. Give a smaller number, or text.')
         if not isinstance(value, int) and not _matches(r"[\w .,:/@+=-]{0,200}", value):
             raise ValueError(
                 f'The value of "{name}" must be true, false, a whole number, '

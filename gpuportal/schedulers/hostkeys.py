@@ -15,7 +15,7 @@ def parse_host_key(text: str) -> "paramiko.PKey":
     """Read one key, with or without host names before it and a comment after it."""
     import paramiko  # slow to import, and pages rarely need it
 
-    lines = [words for words in map(str.split, text.lstrip("\ufeff").splitlines()) if words and words[0][0] != "#"]
+    lines = _lines(text)
     if len(lines) > 1:
         raise ValueError(f"These are {len(lines)} lines, and one key is pinned. {_ADVICE}")
     words = lines[0] if lines else [""]
@@ -41,6 +41,11 @@ def line(key: "paramiko.PKey") -> str:
 
 def fingerprint(text: str) -> str:
     """Of a key that `parse_host_key` has accepted, as `ssh-keygen -l` prints it."""
-    words = text.split()
+    words = _lines(text)[0]
     blob = base64.b64decode(next(words[place + 1] for place, word in enumerate(words) if word in _TYPES))
     return "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
+
+
+def _lines(text: str) -> list[list[str]]:
+    """The words of each that is no comment."""
+    return [words for words in map(str.split, text.lstrip("\ufeff").splitlines()) if words and words[0][0] != "#"]

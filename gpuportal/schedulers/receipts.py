@@ -71,6 +71,6 @@ def inspect(request: Request, evidence: tuple[str, ...]) -> str:
 
 
 def parse(text: str) -> Trace:
-    if attempts := re.match(r"attempts (\d+) (-?\d+)\n", text):
+    if attempts := re.match(r"attempts (\d{1,9}) (-?\d{1,18})\n", text):
         return Trace(int(attempts[1]), max(0.0, float(attempts[2])), text[attempts.end() :])
     return Trace(0, None, text)

@@ -65,7 +65,9 @@ def without_credentials(text: str) -> str:
     url = _unwrapped(text)
     if url.startswith(("/", "~/")):
         return url
-    return _CREDENTIALS.sub(lambda found: found[1] or found[2] or found[3] or "", url).partition("?")[0]
+    end = url.rfind("@") + 1  # beyond it, each try of the pattern would scan the rest in vain
+    shown = _CREDENTIALS.sub(lambda found: found[1] or found[2] or found[3] or "", url[:end]) + url[end:]
+    return shown.partition("?")[0]
 
 
 def tidy_ref(text: str) -> str:

@@ -44,7 +44,7 @@ _RANGE = r"\d+(?:-\d+)?"
 _NODES = rf"\w(?:[\w.-]|\[{_RANGE}(?:,{_RANGE})*\])*"
 _FEATURE = r"[\[(]*\w[\w.:=+-]*(?:[\])]|\*\d+)*"
 _SHAPES = {
-    "gpu_model": (r"\w[\w .+-]{0,99}", "Use letters, digits, spaces and . + - _, as in “A100”."),
+    "gpu_model": (r"(?=.*[^\W_])\w[\w .+-]{0,99}", "Use letters, digits, spaces and . + - _, as in “A100”."),
     "gpu_capability": (r"\d{1,2}(?:\.\d)?", "Write it as NVIDIA does, such as 8.0."),
     "slurm_account": (_NAME, _AS_NAME),
     "qos": (_NAME, _AS_NAME),

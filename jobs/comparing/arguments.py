@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 FLAG = "yes"
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _OPTION = re.compile(r"--?[^\W\d][^\s=]*")
 _ASSIGNMENT = re.compile(r"([-+~]*[^\W\d][\w./@-]*)=(.*)", re.DOTALL)
 

@@ -62,11 +62,15 @@ def _check_count(count: int) -> None:
         raise ValidationError(f"The list has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it.")
 
 
+def _check_length(line: str, where: str) -> None:
+    if len(line) > arguments.LONGEST:
+        raise ValidationError(f"{where} has more than {arguments.LONGEST:,} characters.")
+
+
 def _of_line(line: str, where: str) -> Words:
     if line.startswith('{"'):  # JSON Lines
         return _of_json(spelling.from_json(line), where)
-    if len(line) > arguments.LONGEST:
-        raise ValidationError(f"{where} has more than {arguments.LONGEST:,} characters.")
+    _check_length(line, where)
     line = _COMMENT.sub(lambda found: found[1] or "", line)
     spelling.check_typography(line, where)
     words = arguments.split(line, where)
@@ -78,6 +82,7 @@ def _of_line(line: str, where: str) -> Words:
 def _of_json(item: object, where: str) -> Words:
     match item:
         case str():
+            _check_length(item, where)
             return tuple(arguments.split(item, where))
         case list() if all(isinstance(word, str) for word in item):
             return tuple(item)

@@ -73,7 +73,7 @@ def lines(text: str) -> list[tuple[int, str]]:
 def tidy(text: str) -> str:
     """Without what editors, web pages, chats and word processors add."""
     text = re.sub("[\ufeff\u200b\x1a]", "", re.sub("[\u00a0\u202f]", " ", text))
-    text = re.sub("\r*\n|[\r\u2028\u2029\x85]", "\n", text)
+    text = re.sub("(?<!\r)\r*\n|[\r\u2028\u2029\x85]", "\n", text)
     return re.sub(r"(?m)^```\w*$", "", text)
 
 

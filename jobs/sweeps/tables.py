@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -39,8 +39,7 @@ class Table:
     def arguments(self) -> list[Words]:
         assert self.header
         names = [name and spelling.option(name) for name in self.header]
-        if len({*names} - {""}) < len(names) - names.count(""):
-            twin = next(name for index, name in enumerate(names) if name and name in names[:index])
+        if twin := next((name for name, count in Counter(names).items() if name and count > 1), None):
             raise ValidationError(f"The list has two columns for {brief(twin)}. Remove one.")
         if not self.rows:
             raise ValidationError("The list has a header and no rows. Add a row for each job.")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import yaml
 
 PYTHON = "3.11"
+# Of a YAML file with its aliases written out: its characters, and _ENTRY_WEIGHT more for each entry.
+_HEAVIEST, _ENTRY_WEIGHT = 2 << 20, 100
 _INVISIBLE = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
 # An export lists its own system's packages and builds. These exist on macOS or Windows alone.
 _FOREIGN = re.compile(
@@ -14,11 +16,11 @@ _FOREIGN = re.compile(
     r"|appnope|pyobjc.*|python\.app|libcxx(-devel)?|cctools|ld64|.*_(osx|win)-(arm)?64|tensorflow-(metal|deps)"
 )
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
-_REQUIREMENT = re.compile(rf"{_NAME}\s*(\[[^\]]*\])?\s*(\(?\s*(===?|[<>]=?|[~!]=).*|@\s*[\w+]+://.*|;.*|--hash.*)?")
-_EXPORTED = re.compile(rf"({_NAME})==?([^=\s]+)=(\S+)")
+_REQUIREMENT = re.compile(rf"{_NAME}\s*+(\[[^\]]*\])?\s*+(\(?\s*(===?|[<>]=?|[~!]=).*|@\s*[\w+]+://.*|;.*|--hash.*)?")
+_EXPORTED = re.compile(rf"(?<![\w.-])({_NAME})==?([^=\s]+)=(\S+)")
 _INDEX = r"(?:-[if]|--(?:index-url|extra-index-url|find-links))"
 _OPTION = re.compile(
-    rf"({_INDEX}|--(trusted-host|(no|only)-binary|use-feature))[\s=]*\S+"
+    rf"({_INDEX}|--(trusted-host|(no|only)-binary|use-feature))[\s=]*+\S+"
     r"|--(pre|prefer-binary|no-index|require-hashes)"
 )
 
@@ -39,22 +41,39 @@ def read(text: str, python: str = "") -> Recipe:
     text = re.sub(r"(?m)^```.*", "", text)  # as pasted from a README
     if not re.sub(r"#.*", "", text).strip():
         raise ValueError("Choose an environment.yml or a requirements.txt, or type the packages, one on each line.")
-    if re.search(r"(?m)^\s*@EXPLICIT", text):
+    if re.search(r"(?m)^[^\S\n]*@EXPLICIT", text):
         raise ValueError("This lists one system's files. Make the file with “conda env export --from-history”.")
-    if re.search(r"(?m)^\s*\[(project|build-system|tool\.|packages\])", text):
+    if re.search(r"(?m)^[^\S\n]*\[(project|build-system|tool\.|packages\])", text):
         raise ValueError("This is a TOML file. Give a requirements.txt, such as the output of “pip freeze”.")
-    if re.search(r"""(?m)^[\s{]*["']?(name|channels|dependencies)["']?\s*:""", text):
+    if re.search(r"""(?m)^[ \t{]*["']?(name|channels|dependencies)["']?\s*:""", text):
         document = _document(text)
     else:
         document = _list(text)
     return _recipe(document, python)
 
 
+class _Loader(yaml.BaseLoader):
+    """Makes only text, so python 3.10 does not become 3.1. With aliases, a small file can stand for gigabytes."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._weight = 0
+        self._weights: dict[yaml.Node | None, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        before, node = self._weight, super().compose_node(parent, index)
+        own = _ENTRY_WEIGHT + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
+        self._weight += self._weights.get(node, own)
+        self._weights.setdefault(node, self._weight - before)
+        if self._weight > _HEAVIEST:
+            raise yaml.MarkedYAMLError(problem="it has too many entries. List only the packages that the job needs")
+        return node
+
+
 def _document(text: str) -> dict[str, object]:
     try:
-        # BaseLoader makes only text, so python 3.10 does not become 3.1.
-        document = yaml.load(re.sub(r"(?m)^[ \t]+", lambda space: space[0].expandtabs(2), text), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        document = yaml.load(re.sub(r"(?m)^[ \t]+", lambda space: space[0].expandtabs(2), text), _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:  # the last two for a bad \U escape
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it cannot be read")
         raise ValueError(f"{f'Line {mark.line + 1}' if mark else 'The file'} is not valid YAML: {problem}.") from None
     if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
@@ -70,7 +89,7 @@ def _list(text: str) -> dict[str, object]:
         return {"dependencies": [{"pip": lines}]}
     from_pip = [line for line in lines if line.endswith("=pypi_0")]
     pip = [line.removesuffix("=pypi_0").replace("=", "==") for line in from_pip]
-    return {"dependencies": [*(line for line in lines if line not in from_pip), {"pip": pip}]}
+    return {"dependencies": [*(line for line in lines if not line.endswith("=pypi_0")), {"pip": pip}]}
 
 
 def _recipe(document: dict[str, object], python: str) -> Recipe:
@@ -98,8 +117,9 @@ def _recipe(document: dict[str, object], python: str) -> Recipe:
     if isinstance(variables := document.get("variables"), dict):
         kept["variables"] = dict(zip(variables, _texts([*variables.values()], "variables"), strict=True))
     name = document.get("name")
+    name = name if isinstance(name, str) and name.isprintable() else ""
     text = yaml.safe_dump(kept, sort_keys=False)
-    return Recipe(text, "".join(f"{line}\n" for line in pip), name if isinstance(name, str) else "", tuple(notes))
+    return Recipe(text, "".join(f"{line}\n" for line in pip), name, tuple(notes))
 
 
 def _items(value: object) -> list[object]:
@@ -127,7 +147,7 @@ def _installable(lines: list[str], notes: list[str]) -> list[str]:
             notes.append(f"“{line}” was left out. Your project's own code comes with each job.")
         elif remote := re.fullmatch(r"(?:-e\s*|--editable[\s=]+)?((?:git\+\w+|https?)://\S+)", line):
             kept.append(remote[1])
-        elif index := re.fullmatch(rf"({_NAME}\S*)\s+({_INDEX}[\s=]+\S+)", line):  # pip would pass over it there
+        elif index := re.fullmatch(rf"(\w\S*)\s+({_INDEX}[\s=]++\S+)", line):  # pip would pass over it there
             raise ValueError(f"Put “{index[2][:100]}” on a line of its own. It then holds for all packages.")
         elif _REQUIREMENT.fullmatch(line) or _OPTION.fullmatch(line):
             kept.append(line)
@@ -152,8 +172,9 @@ def _for_linux(conda: list[str], pip: list[str], notes: list[str]) -> tuple[list
     notes.append(f"The file comes from macOS or Windows{left_out}.")
     if any(map(_EXPORTED.fullmatch, conda)):
         notes.append("Its build strings were dropped. If it fails, use “conda env export --from-history”.")
-    conda = [_EXPORTED.sub(r"\1=\2", line) for line in conda if line not in foreign]
-    return conda, [re.sub(r"^tensorflow-macos", "tensorflow", line) for line in pip if line not in foreign]
+    dropped = set(foreign)
+    conda = [_EXPORTED.sub(r"\1=\2", line) for line in conda if line not in dropped]
+    return conda, [re.sub(r"^tensorflow-macos", "tensorflow", line) for line in pip if line not in dropped]
 
 
 def _listed(names: list[str]) -> str:

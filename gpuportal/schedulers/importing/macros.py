@@ -16,6 +16,7 @@ _LIVE = frozenset(
 _DEEPEST = 32
 _LONGEST = 32_000
 _MOST_MACROS = 200  # that one value draws on
+_MOST_EXPANDED = 500_000  # characters, in the whole file
 
 _ASSIGNMENT = re.compile(r"([+-]?[\w.]+)\s*(=|@=|\+[,;&|]{0,2}=)\s*(.*)", re.DOTALL)
 _CONDITION = re.compile(r"(if|elif|else|endif)(?:\s+(?![\s=])(.*))?", re.IGNORECASE)
@@ -37,6 +38,7 @@ class Macros:
         self.defined: dict[str, Macro] = {}
         self._reading = reading
         self._values: dict[str, Found[str] | None] = {}
+        self._room = _MOST_EXPANDED
         self._parse()
 
     def value(self, key: str, depth: int = 0) -> Found[str] | None:
@@ -50,15 +52,16 @@ class Macros:
 
     def _expand(self, text: str, depth: int = 0) -> Found[str] | None:
         pieces, parts, position, length = [], set[Part](), 0, len(text)
+        self._room -= length
         while call := _CALL.search(text, position):
-            end = _closing(text, call.end())
-            if call[1] or end is None or depth > _DEEPEST:
+            if call[1] or depth > _DEEPEST or self._room < 0 or (end := _closing(text, call.end())) is None:
                 return None
             found = self._refer(text[call.end() : end], depth + 1)
             if found is None or (length := length + len(found.value)) > _LONGEST or len(parts) > _MOST_MACROS:
                 return None
             pieces += [text[position : call.start()], found.value]
             parts |= found.parts
+            self._room -= len(found.value)
             position = end + 1
         return Found("".join(pieces) + text[position:], frozenset(parts))
 

@@ -47,7 +47,7 @@ def parse_listed(text: str) -> dict[tuple[str, str], list[Allocation]]:
     found: dict[tuple[str, str], list[Allocation]] = {}
     for job_id, token, began, ended, partition, nodes in _LISTED.findall(text):
         if nodes != "(null)":
-            end = max(float(began), float(ended)) if ended.isdecimal() else None
+            end = max(float(began), float(ended)) if ended.isdecimal() and len(ended) <= 11 else None
             found.setdefault((token, job_id), []).append(Allocation(float(began), end, nodes, partition))
     return found
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from gpuportal.schedulers.census import number
 from gpuportal.schedulers.values import PoolQuery, PoolUsage
 
 NODES_COMMAND = "sinfo -h -a -N -O 'NodeList:|,Partition:|,StateLong:|,Gres:|,GresUsed:'"
@@ -31,7 +32,7 @@ def types(gres: str) -> set[str]:
 def by_type(gres: str) -> dict[str, int]:
     """With "" for the GPUs that have none, or whose type the list does not tell."""
     typed = {kind: count(gres, kind) for kind in sorted(types(gres)) if kind}
-    return {kind: number for kind, number in {**typed, "": count(gres) - sum(typed.values())}.items() if number > 0}
+    return {kind: each for kind, each in {**typed, "": count(gres) - sum(typed.values())}.items() if each > 0}
 
 
 def is_usable(state: str) -> bool:
@@ -50,7 +51,7 @@ def usage(nodes: str, jobs: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
         index = next((index for index, pool in enumerate(pools) if pool.partition in ("", partition)), None)
         if index is not None:
             # A job's allocation names GPUs only where accounting tracks them.
-            times = int(node_count) if node_count.isdecimal() else 1
+            times = number(node_count) or 1
             in_use[index] += count(allocated) or count(per_job) or count(per_node) * times
     usages = []
     for pool, used in zip(pools, in_use, strict=True):

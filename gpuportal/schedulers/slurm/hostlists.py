@@ -15,6 +15,8 @@ def expand(text: str) -> set[str]:
 
 def _names(item: str) -> Iterator[str]:
     pieces = re.split(r"\[([^\]]*)\]", item, maxsplit=8)
+    if not all(any(_numbers(piece)) for piece in pieces[1::2]):  # no name would count towards MOST
+        return iter(())
     choices = [
         list(itertools.islice(_numbers(piece), MOST)) if index % 2 else [piece] for index, piece in enumerate(pieces)
     ]

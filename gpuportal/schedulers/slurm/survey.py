@@ -88,7 +88,7 @@ class ClusterSurvey(Survey):
         self._requests, self._jobs = requests, jobs
         self._nodes = _NODE.findall(tables.get(NODES_COMMAND, ""))
         policy = tables.get(POLICY_COMMAND, "")
-        records = [dict(re.findall(r"(\w+)=(\S*)", line)[::-1]) for line in policy.splitlines()]
+        records = [dict(re.findall(r"\b(\w+)=(\S*)", line)[::-1]) for line in policy.splitlines()]
         self._now = next((_number(record["Now"]) or 0 for record in records if "Now" in record), 0)
         self._partitions = {record["PartitionName"]: record for record in records if "MaxTime" in record}
         self._windows = [window for record in records if (window := _window(record))]

@@ -35,6 +35,11 @@ def code_cells(name: str, data: bytes) -> list[tuple[int, str]]:
     return [(number, source) for number, source in sources if source.strip()]
 
 
+def as_code(text: str) -> str:
+    """Half of a surrogate pair is valid in JSON and in a Python string, but not in a file."""
+    return re.sub(r"\r\n?", "\n", text).encode(errors="backslashreplace").decode()
+
+
 def _load(name: str, data: bytes) -> Any:
     try:
         text = data.decode(json.detect_encoding(data)).lstrip("\ufeff").rstrip("\x1a")
@@ -63,12 +68,10 @@ def _check_language(name: str, metadata: Any) -> None:
     )
     if language and "python" not in language.lower():
         raise ValidationError(
-            f"“{name}” is for the kernel “{language[:40]}”, and only Python notebooks can run. "
+            f"“{name}” is for the kernel “{as_code(language[:40])}”, and only Python notebooks can run. "
             "Export its code, and start that from a shell script."
         )
 
 
 def _source(cell: Any) -> str:
-    source = "".join(cell["source" if "source" in cell else "input"] or "")
-    # Half of a surrogate pair is valid in JSON, but not in a file.
-    return re.sub(r"\r\n?", "\n", source.lstrip("\ufeff")).encode(errors="backslashreplace").decode()
+    return as_code("".join(cell["source" if "source" in cell else "input"] or "").lstrip("\ufeff"))

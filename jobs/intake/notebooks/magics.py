@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Set
 
+from jobs.intake.notebooks.cells import as_code
 from jobs.intake.notebooks.installs import without_installs
 
 # Strings and comments come first, so that nothing inside them is taken for one of the rest.
@@ -127,7 +128,7 @@ class Translator:
             if options := re.findall(r"--(?:out|err|bg|proc)\b", program):
                 self.warnings.append(f"“{options[0]}” is left out: the cell runs to its end, and prints to the log.")
             strict = "--no-raise-error" not in program and not program.startswith("false")
-            program = re.sub(r"\s*--(?:(?:out|err|proc)[= ]\s*\w+|bg|no-raise-error)", "", program)
+            program = re.sub(r"(?<!\s)\s*--(?:(?:out|err|proc)[= ]\s*\w+|bg|no-raise-error)", "", program)
             if re.match(r"(?:\S*/)?(?:ba|z)?sh\b", program):
                 body = self._without_installs(body)
             if body.strip():
@@ -139,7 +140,7 @@ class Translator:
     def _exported(self, method: str, arguments: str) -> str | None:
         """Translate a call such as those that Jupyter's own export makes of magics."""
         try:
-            first, *rest = ast.literal_eval(f"[{arguments[1:-1]}]")
+            first, *rest = map(as_code, ast.literal_eval(f"[{arguments[1:-1]}]"))
             line = " ".join([first, *rest[:1]])
         except (SyntaxError, ValueError, TypeError, MemoryError):
             command = re.match(r"""\(f?["'](.*)["']""", arguments)
