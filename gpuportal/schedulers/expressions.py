@@ -9,7 +9,7 @@ DEEPEST = 30
 _TOKEN = re.compile(
     r"""\s*(?P<token>
         "[ !#%-\[\]-~]*\$?"
-        | (?:\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+|0[0-7]{0,17}|[1-9]\d{0,17})(?![\w.])
+        | (?:\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+|0|[1-9]\d{0,17})(?![\w.])
         | [A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*
         | =\?= | =!= | [=!<>]= | && | \|\| | \?: | [-+*/%<>!?:,(){}]
     )""",
@@ -23,7 +23,7 @@ _HINTS = {
     "|": "Write || for “or”.",
     '"': "Close the text, and keep \\ and $ out of it.",
     "$": "Macros are not expanded: write the value.",
-    **dict.fromkeys("0123456789", "Write a number as in 8 or 8.0, with no unit and at most 18 digits."),
+    **dict.fromkeys("0123456789", "Write a number as in 8 or 8.0, with no unit, no 0 in front and at most 18 digits."),
     **dict.fromkeys("'“”", 'Put text between straight double quotes (").'),
 }
 

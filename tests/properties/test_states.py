@@ -15,7 +15,7 @@ import pytest
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
-from hypothesis import event, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -171,9 +171,9 @@ def rows():
 
 
 class Portal(RuleBasedStateMachine):
-    def __init__(self, owner, staff):
+    def __init__(self, owner, staff, reached):
         super().__init__()
-        self.owner, self.staff = owner, staff
+        self.owner, self.staff, self.reached = owner, staff, reached
         self.savepoint = transaction.savepoint()
         account = Account.objects.get(cluster__name="practice-slurm")
         self.link = Link(leases.acquire(account.pk), Address.of(account))
@@ -308,8 +308,7 @@ class Portal(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            for state in set(Event.objects.values_list("state", flat=True)) - {""}:
-                event(f"reached {state}")
+            self.reached.update(Event.objects.values_list("state", flat=True))
             for job in Job.objects.exclude(state__in=FINISHED):
                 self._act(job, "cancel", self.owner, f"jobs/{job.pk}/cancel")
             unfinished, still_open = Job.objects.exclude(state__in=FINISHED), Submission.objects.filter(closed=False)
@@ -337,7 +336,7 @@ class Portal(RuleBasedStateMachine):
         jobs = list(Job.objects.filter(**preferred).order_by("pk") or Job.objects.order_by("pk"))
         return jobs[pick % len(jobs)]
 
-    def _act(self, job, action, person, route, **fields):
+    def _act(self, job, action, person, route, /, **fields):
         if self._post(person, route, fields):
             assert job.state in ALLOWED[action]
             if action == "cancel":
@@ -365,11 +364,14 @@ def test_any_order_of_actions_and_news_keeps_the_rules(alice, staff, request, tm
     Cluster.objects.update(transport="local")
     homes = (tmp_path / f"home-{number}" for number in itertools.count())
 
+    reached = set()
+
     def fresh():
         django.HOME = next(homes)  # a rollback frees the jobs' numbers, and leaves their files
         django.MEDIA_ROOT = django.HOME / "artifacts"
-        return Portal(alice, staff)
+        return Portal(alice, staff, reached)
 
     run_state_machine_as_test(fresh, settings=settings(fewer(5), stateful_step_count=16))
 
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
+    assert reached >= {*State}, "These examples are too few to reach every state."

@@ -66,7 +66,7 @@ def passes(check, *values):
 
 @given(requirements)
 @example("Memory > 1.")
-@example("Memory > 09")
+@example("Memory > 007")
 @example("a.is")
 @example("true(1)")
 def test_a_requirement_that_passes_is_one_classad_expression(submit, text):
