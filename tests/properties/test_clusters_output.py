@@ -102,6 +102,7 @@ def test_slurms_offers_and_limits_can_be_stored(nodes, table, reason):
 
 
 @given(captured("squeue-pending.txt"), captured("sinfo-nodes.txt"), captured("scontrol-policy.txt"))
+@example("", "", "MaxTime=1:00\n")
 def test_slurms_pending_jobs_get_reasons_and_machines(pending, nodes, policy):
     jobs = {Handle(token, "a", job_id): job for (token, job_id), job in survey.parse_jobs(pending).items()}
     request = Request("ab", "a", 1, 1, 1, 0, 10)

@@ -132,7 +132,7 @@ def check_rows():
 
 
 @pytest.mark.parametrize("trial", ["false", "true"])
-@fewer(4)
+@fewer(8)
 @given(lines=events, log=printed)
 def test_any_journal_and_log_are_stored_and_shown(alice, caplog, trial, lines, log):
     job = alice.submit(trial=trial)

@@ -376,4 +376,4 @@ def test_any_order_of_actions_and_news_keeps_the_rules(alice, staff, request, tm
     run_state_machine_as_test(fresh, settings=settings(fewer(7), stateful_step_count=16))
 
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
-    assert reached >= {*State} or settings.default.max_examples < 500
+    assert reached >= {*State} or settings.default.max_examples < 150

@@ -90,7 +90,7 @@ class ClusterSurvey(Survey):
         policy = tables.get(POLICY_COMMAND, "")
         records = [dict(re.findall(r"\b(\w+)=(\S*)", line)[::-1]) for line in policy.splitlines()]
         self._now = next((_number(record["Now"]) or 0 for record in records if "Now" in record), 0)
-        self._partitions = {record["PartitionName"]: record for record in records if "MaxTime" in record}
+        self._partitions = {each["PartitionName"]: each for each in records if {"PartitionName", "MaxTime"} <= {*each}}
         self._windows = [window for record in records if (window := _window(record))]
         self.waits = {handle.token: self._wait(handle, ran.get(handle, -1), tables) for handle in jobs}
 
