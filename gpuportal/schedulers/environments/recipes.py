@@ -58,9 +58,9 @@ class _Loader(yaml.BaseLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._weight = 0
-        self._weights: dict[yaml.Node | None, int] = {}
+        self._weights: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         before, node = self._weight, super().compose_node(parent, index)
         own = _ENTRY_WEIGHT + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
         self._weight += self._weights.get(node, own)
