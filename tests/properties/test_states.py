@@ -360,10 +360,32 @@ class Portal(RuleBasedStateMachine):
         return response.status_code == 202
 
 
-def test_any_order_of_actions_and_news_keeps_the_rules(alice, staff, request, tmp_path, caplog):
-    django = request.getfixturevalue("settings")
-    django.RESULT_SETTLE_SECONDS = django.MISSING_SECONDS = 0
+@pytest.fixture
+def django(registered, settings):
+    settings.RESULT_SETTLE_SECONDS = settings.MISSING_SECONDS = 0
     Cluster.objects.update(transport="local")
+    return settings
+
+
+@pytest.mark.parametrize(
+    ("how", "is_cancelled", "end"),
+    [("well", False, "succeeded"), ("well", True, "cancelled"), ("with a corrupt model", False, "failed")],
+)
+def test_the_endings_that_a_few_random_runs_can_miss(alice, staff, django, how, is_cancelled, end):
+    portal = Portal(alice, staff, set())
+    portal.begin(False, [("finish", how)], then=0)
+    if is_cancelled:
+        portal.owner_acts(0, "cancel", then=0)
+
+    portal.every_job_comes_to_rest_on_a_sound_cluster()
+
+    portal.success_takes_a_result_and_a_whole_model()
+    portal.an_end_is_final()
+    assert Job.objects.get().state == end
+    portal.teardown()
+
+
+def test_any_order_of_actions_and_news_keeps_the_rules(alice, staff, django, tmp_path, caplog):
     homes = (tmp_path / f"home-{number}" for number in itertools.count())
 
     reached = set()
@@ -376,4 +398,4 @@ def test_any_order_of_actions_and_news_keeps_the_rules(alice, staff, request, tm
     run_state_machine_as_test(fresh, settings=settings(fewer(7), stateful_step_count=16))
 
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
-    assert reached >= {*State} or settings.default.max_examples < 150
+    assert reached >= {*State} or settings.default.max_examples < 500
