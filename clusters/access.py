@@ -30,4 +30,5 @@ def _with_own_accounts() -> QuerySet[Cluster]:
 
 def _open_to(user: AbstractBaseUser) -> QuerySet[Cluster]:
     clusters = Cluster.objects.filter(enabled=True, unavailable="", pools__enabled=True, environments__isnull=False)
+    clusters = clusters.exclude(pk__in=Cluster.barred())
     return clusters if getattr(user, "is_staff", False) else clusters.filter(staff_only=False)

@@ -72,6 +72,8 @@ class ClusterAdmin(admin.ModelAdmin[Cluster]):
         return ["scheduler", *(address if obj.practice else [])]
 
     def status(self, cluster: Cluster) -> str:
+        if cluster.is_barred:
+            return Cluster.BARRED
         # A user's own troubles are not the cluster's, unless they are with a key that staff pinned.
         accounts = [
             account

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from clusters.models import Account
+from clusters.models import Account, Checkup, Cluster
 
 
 class LeaseLost(Exception):
@@ -42,6 +42,15 @@ class Lease:
         return Account.objects.filter(pk=self.account_id, lease_token=self.token)
 
 
+def wanted() -> QuerySet[Account]:
+    """Those that need a worker. Each takes a thread and a database connection, so the others get none."""
+    lately = timezone.now() - timedelta(seconds=settings.ANSWER_SECONDS)
+    is_asked = Q(checkup__stage=Checkup.Stage.ASKED, checkup__asked__gte=lately)
+    is_begun = Q(checkup__stage__in=(Checkup.Stage.LOGIN, Checkup.Stage.TESTS))
+    accounts = Account.objects.filter(Q(state=Account.State.CONNECTED) | is_asked | is_begun)
+    return accounts.exclude(state=Account.State.REMOVED).exclude(cluster__in=Cluster.barred())
+
+
 def unleased() -> QuerySet[Account]:
     free = Account.objects.filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
     return free.exclude(state=Account.State.REMOVED)
@@ -49,7 +58,11 @@ def unleased() -> QuerySet[Account]:
 
 def acquire(account_id: int) -> Lease | None:
     token = secrets.token_hex(16)
-    taken = unleased().filter(pk=account_id).update(lease_token=token, lease_until=_expiry())
+    with transaction.atomic():
+        # A worker that froze in the middle of a write keeps that row locked, and must not hold up this one too.
+        free = unleased().filter(pk=account_id)
+        is_ours = free.select_for_update(no_key=True, skip_locked=True).values_list("pk")
+        taken = is_ours and free.update(lease_token=token, lease_until=_expiry())
     return Lease(account_id, token) if taken else None
 
 

@@ -1,21 +1,29 @@
 """What pages and workers tell each other through Redis. A lost hint costs a little time and nothing else."""
 
 import contextlib
+import functools
 import logging
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 from celery import current_app
 from django.conf import settings
 from django.core.cache import cache
-from django.db import transaction
+from django.db import connection, transaction
 from kombu.exceptions import OperationalError
-from redis import RedisError
+from redis import Redis, RedisError
 
 from jobs.models import Job
 
 logger = logging.getLogger(__name__)
+_WAKES, _WORKERS, _BEAT = "gpuportal:wakes", "gpuportal:workers", "gpuportal:beat"
+
+
+@functools.cache
+def _redis(url: str) -> Redis:
+    return Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3, health_check_interval=30)
 
 
 @contextlib.contextmanager
@@ -26,18 +34,32 @@ def _optional() -> Iterator[None]:
         logger.info("Redis did not answer: %s", error)
 
 
+def _once_committed(call: Callable[[], object]) -> None:
+    optional = _optional()(call)
+    if connection.in_atomic_block:
+        transaction.on_commit(optional)
+    else:
+        optional()  # Django would first connect to the database, which beat does without
+
+
 def send(task: str, *ids: int) -> None:
     """Start a task once the current transaction, if any, has committed."""
-
-    def publish() -> None:
-        with _optional():
-            current_app.send_task(task, args=ids, ignore_result=True)
-
-    transaction.on_commit(publish)
+    _once_committed(lambda: current_app.send_task(task, args=ids, ignore_result=True))
 
 
 def wake(account_id: int) -> None:
-    send("workers.wake", account_id)
+    """Every worker hears it. A task would go to one, which need not be the one that has the account."""
+    _once_committed(lambda: _redis(settings.REDIS_URL).publish(_WAKES, account_id))
+
+
+def hear_wakes(hear: Callable[[int], None], until: threading.Event) -> None:
+    while not until.is_set():
+        with _optional(), _redis(settings.REDIS_URL).pubsub(ignore_subscribe_messages=True) as subscription:
+            subscription.subscribe(_WAKES)
+            while not until.is_set():
+                if (message := subscription.get_message(timeout=1)) and message["data"].isdigit():
+                    hear(int(message["data"]))
+        until.wait(1)
 
 
 def watch(*jobs: Job) -> None:
@@ -86,12 +108,40 @@ def counted(cluster_ids: Iterable[int]) -> dict[int, datetime]:
     return {}
 
 
-def beat() -> None:
+def _silence_seconds() -> float:
+    """After this long a process counts as dead. That is before its leases end, so no share is kept for it."""
+    return float(max(settings.LEASE_SECONDS / 3, 3 * settings.SCAN_SECONDS))
+
+
+def check_in(worker: str) -> list[str]:
+    """The live workers' names in order, with this one's. Empty if Redis is down."""
+    with _optional(), _redis(settings.REDIS_URL).pipeline() as calls:
+        calls.zadd(_WORKERS, {worker: time.time()})
+        calls.zremrangebyscore(_WORKERS, 0, time.time() - _silence_seconds())
+        calls.zrange(_WORKERS, 0, -1)
+        return sorted(name.decode() for name in calls.execute()[-1])
+    return []
+
+
+def check_out(worker: str) -> None:
     with _optional():
-        cache.set("worker", True, settings.LEASE_SECONDS)
+        _redis(settings.REDIS_URL).zrem(_WORKERS, worker)
 
 
 def worker_is_alive() -> bool:
     with _optional():
-        return bool(cache.get("worker"))
+        return bool(_redis(settings.REDIS_URL).zcount(_WORKERS, time.time() - settings.LEASE_SECONDS, "+inf"))
+    return False
+
+
+def note_beat() -> bool:
+    """Returns whether Redis answered."""
+    with _optional():
+        return bool(_redis(settings.REDIS_URL).set(_BEAT, 1, px=int(1000 * _silence_seconds())))
+    return False
+
+
+def beat_is_alive() -> bool:
+    with _optional():
+        return bool(_redis(settings.REDIS_URL).exists(_BEAT))
     return False

@@ -43,6 +43,8 @@ class Address:
 
     @classmethod
     def of(cls, account: Account) -> "Address":
+        if account.cluster.is_barred:
+            raise Refused(Cluster.BARRED)
         cluster, jump_username = account.cluster, account.jump_username or account.username
         jump = Hop(cluster.jump_host, cluster.jump_port, jump_username, account.pinned_key(is_jump=True))
         return cls(

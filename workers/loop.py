@@ -62,6 +62,12 @@ class AccountLoop(threading.Thread):
         self._contact: datetime | None = None
         self._problems: dict[str, str] = {}
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether another worker could not simply carry on: work is under way, or a refused login must rest."""
+        link = self._link
+        return bool(self._side or (link and link.refusal))
+
     def wake(self) -> None:
         self._woken.set()
 

@@ -1,18 +1,20 @@
-"""A worker's one manager thread: it leases accounts, keeps a loop for each, and finds tasks whose message was lost."""
+"""A worker's own threads: one keeps its accounts, one hears wakes, and in the oldest worker one does the chores."""
 
 import logging
+import secrets
 import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
 
 from django.conf import settings
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 
 from clusters import leases
 from jobs import admission, hints
-from jobs.datasets import checking
-from jobs.models import Artifact
 from jobs.quotas import overruns
-from workers.loop import AccountLoop
-from workers.notifying import sending
+from workers import periodic
+from workers.holdings import Holdings
 from workers.pacing import Every, Sparingly
 
 logger = logging.getLogger(__name__)
@@ -20,58 +22,68 @@ logger = logging.getLogger(__name__)
 
 class Manager:
     def __init__(self) -> None:
-        self._loops: dict[int, AccountLoop] = {}
+        self.pulse: Path | None = None
+        self.holdings = Holdings()
+        self.is_oldest = False
+        self._name = f"{time.time_ns()}-{secrets.token_hex(4)}"
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="manager", daemon=True)
-        self._renewal, self._rescan, self._sweep = Every(), Every(), Every()
-        self._overruns, self._admission = Every(), Sparingly()
+        # Apart from the chores, so that no lease runs out while one of them waits for a lock.
+        self._threads = [
+            threading.Thread(target=target, name=name, daemon=True)
+            for name, target in (("manager", self._keep), ("chores", self._do_chores), ("wakes", self._listen))
+        ]
+        self._overruns, self._admission, self._stand_in = Every(), Sparingly(), periodic.StandIn()
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(5)
+        for thread in self._threads[:2]:
+            if thread.is_alive():
+                thread.join(2.5)
 
     def wake(self, account_id: int) -> None:
-        if loop := self._loops.get(account_id):
+        if loop := self.holdings.loops.get(account_id):
             loop.wake()
 
-    def _run(self) -> None:
+    def _listen(self) -> None:
+        hints.hear_wakes(self.wake, self._stopping)
+
+    def _keep(self) -> None:
+        self._repeat(self._keep_accounts)
+        self.holdings.drop_all()
+        hints.check_out(self._name)
+        connection.close()
+
+    def _do_chores(self) -> None:
+        self._repeat(self._chores)
+        connection.close()
+
+    def _repeat(self, work: Callable[[], None]) -> None:
         while not self._stopping.is_set():
             try:
                 close_old_connections()
-                self._keep_loops()
-                self._send_tasks()
-                self._admission.run(admission.admit_due)
-                if self._overruns.due(settings.QUOTA_SECONDS):
-                    overruns.withdraw_due()
+                work()
             except Exception:
-                logger.exception("The manager's round failed.")
+                logger.exception("A round of the %s thread failed.", threading.current_thread().name)
             self._stopping.wait(settings.SCAN_SECONDS)
-        for loop in self._loops.values():
-            loop.stop()
-            loop.lease.release()
 
-    def _keep_loops(self) -> None:
-        if self._renewal.due(settings.LEASE_SECONDS / 3):
-            for account_id, loop in list(self._loops.items()):
-                if not (loop.is_alive() and loop.lease.renew()):
-                    self._loops.pop(account_id).stop()
-                    loop.lease.release()
-        for account_id in leases.unleased().exclude(pk__in=list(self._loops)).values_list("pk", flat=True):
-            if lease := leases.acquire(account_id):
-                self._loops[account_id] = AccountLoop(lease)
-                self._loops[account_id].start()
+    def _keep_accounts(self) -> None:
+        self.holdings.renew()
+        # The database comes first: the others must keep no share for a worker that cannot take it.
+        wanted = set(leases.wanted().values_list("pk", flat=True))
+        # Without Redis each acts as if it were alone, which the leases and locks make safe.
+        workers = hints.check_in(self._name)
+        self.is_oldest = not workers or workers[0] == self._name
+        self.holdings.balance(wanted, len(workers) or 1)
+        if workers and self.pulse:
+            self.pulse.touch()
 
-    def _send_tasks(self) -> None:
-        hints.beat()
-        if self._rescan.due(settings.RETRY_SECONDS):
-            for artifact_id in Artifact.objects.filter(stage=Artifact.Stage.FETCHED).values_list("pk", flat=True):
-                hints.send("workers.verify", artifact_id)
-            for dataset_id in checking.due().values_list("pk", flat=True):
-                hints.send("workers.check_dataset", dataset_id)
-            sending.scan()
-        if self._sweep.due(settings.SWEEP_SECONDS):
-            hints.send("workers.sweep")
+    def _chores(self) -> None:
+        if self.is_oldest:
+            self._stand_in.tick()
+            self._admission.run(admission.admit_due)
+            if self._overruns.due(settings.QUOTA_SECONDS):
+                overruns.withdraw_due()

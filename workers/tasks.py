@@ -1,4 +1,4 @@
-"""A message carries an id and only wakes a worker. The manager also finds all of this work by itself."""
+"""A message carries an id and only wakes a worker. A rescan finds the work of any that was lost."""
 
 from celery import bootsteps
 
@@ -6,7 +6,7 @@ from jobs import blobs
 from jobs.datasets import checking, keeping
 from jobs.notifications import outbox
 from jobs.occupancy import history
-from workers import verification
+from workers import periodic, verification
 from workers.app import app
 from workers.manager import Manager
 from workers.notifying import sending
@@ -28,9 +28,9 @@ class AccountLoops(bootsteps.StartStopStep):
 app.steps["worker"].add(AccountLoops)
 
 
-@app.task(name="workers.wake")
-def wake(account_id: int) -> None:
-    manager.wake(account_id)
+@app.task(name="workers.rescan")
+def rescan() -> None:
+    periodic.rescan()
 
 
 @app.task(name="workers.verify")

@@ -1,6 +1,7 @@
 import contextlib
 import dataclasses
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -20,6 +21,8 @@ class Cluster(models.Model):
     class Transport(models.TextChoices):
         SSH = "ssh", "SSH to a login node"
         LOCAL = "local", "Local: the workers run on the login node"
+
+    BARRED = "Practice clusters and the local transport are off in a deployment, since their jobs would run on it."
 
     name = models.SlugField(unique=True, help_text="As the form and the API show it.")
     scheduler = models.CharField(max_length=16, choices=Scheduler)
@@ -64,7 +67,20 @@ class Cluster(models.Model):
         """Whether a job works in its job folder. Otherwise the scheduler carries its files to the node."""
         return self.scheduler == self.Scheduler.SLURM
 
+    @classmethod
+    def barred(cls) -> "models.QuerySet[Cluster]":
+        """Those that `is_barred`. A deployment has such rows only from a backup, or from before it was one."""
+        ours = cls.objects.filter(models.Q(practice=True) | ~models.Q(transport=cls.Transport.SSH))
+        return ours if settings.DEPLOYED else ours.none()
+
+    @property
+    def is_barred(self) -> bool:
+        return bool(settings.DEPLOYED) and (self.practice or self.transport != self.Transport.SSH)
+
     def clean(self) -> None:
+        # One that came with a backup can still be switched off.
+        if self.is_barred and not self.practice and (self.enabled or not self.barred().filter(pk=self.pk).exists()):
+            raise ValidationError({"transport": f"{self.BARRED} Choose SSH."})
         self.jump_port = self.jump_port or 22
         for name in ("host_key", "jump_host_key"):
             with contextlib.suppress(ValueError):  # it is empty, or its validator says what is wrong

@@ -29,7 +29,7 @@ def blank() -> QueryDict:
 def example(user_id: int) -> QueryDict:
     """On a practice cluster if there is one, since its environment is known to have what the example imports."""
     script = uploads.keep(Upload.of(EXAMPLE, (settings.EXAMPLES / EXAMPLE).read_bytes()), user_id)
-    cluster = Cluster.objects.filter(practice=True, enabled=True).first()
+    cluster = Cluster.objects.filter(practice=True, enabled=True).exclude(pk__in=Cluster.barred()).first()
     return as_fields(
         {
             **DEFAULTS,

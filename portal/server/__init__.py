@@ -1,1 +1,1 @@
-"""What `gpuportal start` does."""
+"""What `gpuportal start` and `gpuportal web` do."""

@@ -17,6 +17,7 @@ from django.core.management.base import CommandError
 from django.db import close_old_connections
 
 from clusters import leases
+from clusters.models import Cluster
 from gpuportal.practice import PracticeError, tools
 from gpuportal.practice.clusters import PracticeClusters
 from gpuportal.practice.folders import try_lock
@@ -24,7 +25,7 @@ from gpuportal.practice.processes import Child, wait_until
 from gpuportal.practice.redis import Redis
 from portal.management import database
 from portal.models import User
-from portal.server import address, practice
+from portal.server import address, practice, web
 from portal.views import signin
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -77,27 +78,22 @@ def _say(text: str) -> None:
 class _Stack:
     def __init__(self, port: int, url: str) -> None:
         self._port = port
-        self._url = url
+        self._url = settings.PUBLIC_URL if settings.DEPLOYED else url
         self._parts: list[_Part] = []
         self._cleanup = contextlib.ExitStack()
 
     def start(self, with_practice: bool) -> None:
         _say(f"Keeping data in {settings.HOME}")
-        self._start_redis()
+        if settings.OWN_REDIS:
+            self._start_redis()
         _say("Preparing the database")
         database.migrate()
         # A worker that was killed would otherwise hold its accounts until their leases ran out.
         leases.revoke_all()
         self._start_practice(with_practice)
         _say("Starting the worker and the web server")
-        self._start_python("worker", "gpuportal.cli", "worker")
-        self._start_python(
-            "web",
-            *("gunicorn", "portal.wsgi", f"--bind={address.HOST}:{self._port}", "--no-control-socket"),
-            *("--worker-class=gthread", "--threads=16", "--graceful-timeout=1", "--log-level=warning"),
-            # An empty configuration and a folder with no modules, in place of what the user's working folder holds.
-            *(f"--chdir={settings.HOME / 'logs'}", "--config=python:portal.server"),
-        )
+        self._start_python("worker", [sys.executable, "-P", "-m", "gpuportal.cli", "worker"])
+        self._start_python("web", web.command(f"{address.HOST}:{self._port}", processes=1, grace_seconds=1))
         wait_until(self._is_ready, 120, f"the portal to answer (see {settings.HOME / 'logs'})")
         self._welcome()
 
@@ -139,6 +135,8 @@ class _Stack:
             return clusters.child
 
         try:
+            if settings.DEPLOYED:
+                raise PracticeError(Cluster.BARRED)
             if not wanted:
                 raise PracticeError("The portal was started with --no-practice.")
             tools.install_clusters(_say)
@@ -150,8 +148,7 @@ class _Stack:
             _say(f"Going on without the practice clusters. {error}")
             practice.withdraw(str(error).partition("\n")[0])
 
-    def _start_python(self, name: str, module: str, *arguments: str) -> None:
-        argv = [sys.executable, "-P", "-m", module, *arguments]
+    def _start_python(self, name: str, argv: list[str]) -> None:
         environment = {**os.environ, "GPUPORTAL_HOME": str(settings.HOME)}
         self._add(lambda: Child(name, argv, settings.HOME / "logs" / f"{name}.log", environment))
 

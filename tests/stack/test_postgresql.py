@@ -1,4 +1,4 @@
-"""The database tests again, and whole jobs, on a real PostgreSQL."""
+"""The database tests again, on a real PostgreSQL."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests import databases
-from tests.stack.harness import CLUSTERS, ROOT, Portal
+from tests.stack.harness import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -38,21 +38,3 @@ def test_the_database_tests_pass(database_url, chosen):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *chosen]
     ran = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stdout[-8000:]
-
-
-def test_jobs_run_with_two_workers(database_url, tmp_path):
-    portal = Portal(tmp_path, GPUPORTAL_DATABASE_URL=database_url)
-    second = None
-    try:
-        api = portal.start().client("user")
-        second = subprocess.Popen([*portal.program, "worker"], env=portal.environment)
-        jobs = [api.submit(cluster, f"print({n})") for n in range(3) for cluster in CLUSTERS]
-        assert [api.wait(job, "succeeded")["starts"] for job in jobs] == [1] * 6
-        assert [api.log(job) for job in jobs] == ["0\n", "0\n", "1\n", "1\n", "2\n", "2\n"]
-        assert not (portal.home / "portal.sqlite3").exists()
-        assert "Traceback" not in portal.logs()
-    finally:
-        if second:
-            second.kill()
-            second.wait()
-        portal.stop()

@@ -1,7 +1,8 @@
 from typing import Any
 
+from django.conf import settings
+
 from portal.management.user_command import UserCommand
-from portal.server import address
 from portal.views import signin
 
 
@@ -9,4 +10,4 @@ class Command(UserCommand):
     help = "Print a link that signs a user in once."
 
     def handle(self, *args: Any, **options: Any) -> str:
-        return address.recall() + signin.new_link(self.user(options))
+        return f"{settings.PUBLIC_URL}{signin.new_link(self.user(options))}"
