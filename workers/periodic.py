@@ -47,10 +47,8 @@ def run_beat(pulse: Path | None) -> None:
 
         def setup_schedule(self) -> None:
             at_once = datetime.fromtimestamp(0, UTC)
-            for task, seconds in (
-                ("workers.rescan", settings.RETRY_SECONDS),
-                ("workers.sweep", settings.SWEEP_SECONDS),
-            ):
+            every = {"workers.rescan": settings.RETRY_SECONDS, "workers.sweep": settings.SWEEP_SECONDS}
+            for task, seconds in every.items():
                 self.add(name=task, task=task, schedule=seconds, last_run_at=at_once)
 
         def apply_entry(self, entry: beat.ScheduleEntry, producer: object = None) -> None:

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -25,12 +26,14 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from gpuportal.practice import tools
-from gpuportal.practice.processes import Child, wait_until
+from gpuportal.practice.processes import Child, wait_until_ready
 from tests import programs
 from tests.deployment import compose
 from tests.stack.harness import ROOT, free_port
 
 WEB_ADDRESSES = ("127.0.0.2", "127.0.0.3")
+# PostgreSQL refuses root. In a user namespace, root's files are those of an ordinary user.
+_NOT_ROOT = [] if os.getuid() else ["bwrap", "--unshare-user", "--uid", "65534", "--dev-bind", "/", "/"]
 
 
 @dataclass
@@ -44,8 +47,8 @@ class Container:
         return subprocess.run(self.check, env=self.environment, capture_output=True, check=False).returncode == 0
 
     def wait_until_healthy(self):
-        wait_until(lambda: not self.child.alive() or self.is_healthy(), 240, f"{self.child.name} to be healthy")
-        assert self.child.alive(), self.child.output()
+        """A check may start a Python, so it is not repeated at once."""
+        wait_until_ready(self.child, lambda: self.is_healthy() or time.sleep(0.5), 120)
 
 
 class Deployment:
@@ -54,6 +57,7 @@ class Deployment:
         self.ports = {inside: free_port() for inside in (80, 443, 2020, 5432, 6379, 8000)}
         self.url = f"https://localhost:{self.ports[443]}"
         domain = {"GPUPORTAL_DOMAIN": f"localhost:{self.ports[443]}", "GPUPORTAL_CERTIFICATE": "files"}
+        variables["GPUPORTAL_HOSTS"] = ",".join(WEB_ADDRESSES)  # each stands for a container's 127.0.0.1
         self.services = compose.config(self.folder, compose.filled(**domain, **variables))["services"]
         self.certificate = _self_signed(self.folder / "deploy/certs")
         self.containers = []
@@ -86,6 +90,8 @@ class Deployment:
         kind, *check = map(local, service["healthcheck"]["test"])
         child = Child(f"{name}-{number}", command, self.folder / "logs" / f"{name}-{number}.log", environment)
         self._cleanup.callback(child.stop, grace=3)
+        if name == "postgres":
+            self._cleanup.callback(subprocess.call, [*_NOT_ROOT, "pg_ctl", "stop", "-m", "immediate"], env=environment)
         self.containers.append(Container(name, child, environment, check if kind == "CMD" else ["sh", "-c", *check]))
         return self.containers[-1]
 
@@ -126,18 +132,14 @@ class Deployment:
         return image | {key: local(value) for key, value in self.services[name]["environment"].items()}
 
     def _set_up_postgresql(self, command, environment, local):
-        # PostgreSQL refuses root. In a user namespace, root's files are those of an ordinary user.
-        prefix = ["bwrap", "--unshare-user", "--uid", "999", "--dev-bind", "/", "/", "--die-with-parent"]
-        prefix = prefix if os.getuid() == 0 else []
         environment["PGDATA"] = local("/var/lib/postgresql/data")
-        options = {"env": environment, "check": True, "capture_output": True, "text": True}
+        options = {"env": environment, "check": True, "stdout": subprocess.DEVNULL, "text": True}
         login = ["-U", environment["POSTGRES_USER"], "--auth=scram-sha-256", f"--pwfile={local('/tmp/password')}"]
         Path(local("/tmp/password")).write_text(environment["POSTGRES_PASSWORD"])
-        subprocess.run([*prefix, "initdb", *login, "--no-sync"], **options)
+        subprocess.run([*_NOT_ROOT, "initdb", *login, "--no-sync"], **options)
         creation = f"CREATE DATABASE {environment['POSTGRES_DB']}"
-        subprocess.run([*prefix, "postgres", "--single", "-F", "postgres"], input=creation, **options)
-        self._cleanup.callback(subprocess.call, [*prefix, "pg_ctl", "-s", "stop", "-m", "immediate"], env=environment)
-        return [*prefix, *command, "-k", local("/tmp"), "-F"]
+        subprocess.run([*_NOT_ROOT, "postgres", "--single", "-F", "postgres"], input=creation, **options)
+        return [*_NOT_ROOT, *command, "-k", local("/tmp"), "-F"]
 
     def _serve_names(self):
         server = self._cleanup.enter_context(socketserver.UDPServer(("127.0.0.1", 0), _Names))

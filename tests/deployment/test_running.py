@@ -47,7 +47,7 @@ def node(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def running(practice, node):
-    deployment = Deployment(GPUPORTAL_LEASE_SECONDS="7")
+    deployment = Deployment(GPUPORTAL_LEASE_SECONDS="7", GPUPORTAL_RETRY_SECONDS="1")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REQUESTS_CA_BUNDLE", str(deployment.certificate))
         patch.setenv("no_proxy", "localhost")
@@ -208,6 +208,7 @@ def test_a_job_runs_without_beat_redis_and_a_web_server(deployment, api):
     assert api.model(job) == {"out": b"made"}
 
 
+@pytest.mark.full
 def test_the_proxy_logs_no_secret(deployment, api):
     (web,) = deployment.of("web")
     web.child.stop(grace=0)
