@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 from collections.abc import Iterator
+from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
@@ -13,8 +14,17 @@ from django.db.migrations.executor import MigrationExecutor
 _KEY = int.from_bytes(b"gpumigra")
 
 
-def migrate() -> None:
+def restore_mark() -> Path:
+    """It is there from a restore's first change to its last."""
+    return Path(settings.HOME, "restoring")
+
+
+def migrate(restoring: bool = False) -> None:
     """Of several processes that start together, one migrates and the others wait for it."""
+    if restore_mark().exists() and not restoring:
+        raise CommandError(
+            f"A restore into {settings.HOME} is under way, or was cut short. Wait, or run `gpuportal restore` again."
+        )
     with contextlib.ExitStack() as held:
         try:
             held.enter_context(_alone())

@@ -30,7 +30,7 @@ def test_every_dependency_is_pinned():
 def install(source, folder, *options):
     """Into a new environment outside the checkout. Returns its site-packages."""
     venv.create(folder, symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", "--no-compile"]
     subprocess.run([*pip, *options, source], check=True, cwd=folder, env=_without_the_checkout(), timeout=1200)
     (packages,) = folder.glob("lib/*/site-packages")
     return packages
@@ -55,7 +55,8 @@ def sources(tmp_path_factory):
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
         subprocess.run([*git, *words], cwd=repository, check=True)
     (wheel,) = folder.glob("*.whl")
-    return {"wheel": wheel.as_uri(), "git": f"git+{repository.as_uri()}"}
+    # Older versions of pip take extras only with a URL that has a host.
+    return {"wheel": wheel.as_uri(), "git": f"git+{repository.as_uri().replace('///', '//localhost/', 1)}"}
 
 
 @contextlib.contextmanager
@@ -82,7 +83,7 @@ def started(folder, installed):
 def test_the_wheel_and_a_git_url_install_the_same_files_which_run_a_job(sources, tmp_path):
     files = {}
     for kind, source in sources.items():
-        packages = install(source, tmp_path / kind, "--no-deps", "--no-compile")
+        packages = install(source, tmp_path / kind, "--no-deps")
         own = [
             file for file in packages.rglob("*") if file.is_file() and file.name not in ("RECORD", "direct_url.json")
         ]
