@@ -43,7 +43,7 @@ def run_beat(pulse: Path | None) -> None:
     class Clock(beat.Scheduler):
         """Keeps no file, and no connection that a restart of Redis would spoil."""
 
-        producer = None
+        producer = None  # type: ignore[assignment]
 
         def setup_schedule(self) -> None:
             at_once = datetime.fromtimestamp(0, UTC)
@@ -52,7 +52,7 @@ def run_beat(pulse: Path | None) -> None:
                 self.add(name=task, task=task, schedule=seconds, last_run_at=at_once)
 
         def apply_entry(self, entry: beat.ScheduleEntry, producer: object = None) -> None:
-            hints.send(entry.task)
+            hints.send(str(entry.task))
 
         def tick(self, *args: Any, **options: Any) -> float:
             if hints.note_beat() and pulse:
@@ -61,4 +61,4 @@ def run_beat(pulse: Path | None) -> None:
                 return float(settings.SCAN_SECONDS)
             return float(super().tick(*args, **options))
 
-    beat.Service(app, max_interval=settings.SCAN_SECONDS, scheduler_cls=Clock).start()
+    beat.Service(app, max_interval=1, scheduler_cls=Clock).start()
