@@ -20,6 +20,7 @@ def test_from_a_token_on_the_page_to_a_model_on_disk(portal, page, tmp_path):
         assert done.returncode == code, done.stderr
         return done.stdout
 
+    page.get_by_role("button", name="your account").click()
     page.get_by_role("link", name="Tokens").click()
     page.get_by_label("Name").fill("laptop")
     page.keyboard.press("Enter")

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 
 def test_a_real_jobs_failure_arrives_by_mail_and_webhook(page, portal, smtp):
     api = portal.client(page.locator(".who span").inner_text())
+    page.get_by_role("button", name="your account").click()
     page.get_by_role("link", name="Notifications").click()
     page.get_by_label("Mail address").fill("ada@example.invalid")
     page.get_by_role("button", name="Save address").click()

@@ -1,4 +1,6 @@
-// What every page needs: local times, confirmations, copying, and word of a lost connection.
+// What every page needs: local times, menus, confirmations, copying, and word of a lost connection.
+import { announce } from "./announce.js";
+import "./place.js";
 
 function localiseTimes() {
   for (const element of document.querySelectorAll("time:not([title])")) {
@@ -8,16 +10,28 @@ function localiseTimes() {
     element.textContent = moment.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
   }
 }
-localiseTimes();
 
-// An update replaces whole sections, and should not fold up what the reader has unfolded.
-let unfolded = [];
-document.addEventListener("htmx:beforeSwap", () => {
-  unfolded = [...document.querySelectorAll("details[open][id]")].map((details) => details.id);
-});
-document.addEventListener("htmx:afterSwap", () => {
-  localiseTimes();
-  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+// A screen reader then says a field's hint and errors with its label.
+let described = 0;
+function describeFields() {
+  for (const control of document.querySelectorAll(".field > :is(input, select, textarea):not([hidden])")) {
+    const texts = [...control.parentElement.querySelectorAll(":scope > :is(.kept, .hint, .errorlist)")];
+    const ids = texts.filter((text) => getComputedStyle(text).display !== "none").map((text) => (text.id ||= `description-${++described}`));
+    if (ids.length) control.setAttribute("aria-describedby", ids.join(" "));
+  }
+}
+
+for (const finish of [localiseTimes, describeFields]) {
+  finish();
+  document.addEventListener("htmx:afterSwap", finish);
+}
+document.addEventListener("change", describeFields);
+
+// An open menu would cover what the Tab key goes on to.
+document.addEventListener("focusin", ({ target }) => {
+  for (const menu of document.querySelectorAll(".top [popover]")) {
+    if (!menu.contains(target) && target.popoverTargetElement !== menu) menu.togglePopover?.(false);
+  }
 });
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
@@ -28,7 +42,9 @@ for (const failure of ["htmx:sendError", "htmx:timeout", "htmx:responseError"]) 
   document.addEventListener(failure, ({ detail }) => {
     if (detail.xhr.status === 404) return location.reload();
     const note = document.getElementById("offline");
+    if (!note.hidden) return;
     note.textContent = "The portal is not answering, so this page is not up to date. It catches up when the portal is back.";
+    announce(note.textContent);
     note.hidden = false;
   });
 }
@@ -44,6 +60,7 @@ document.addEventListener("click", async ({ target }) => {
     getSelection().selectAllChildren(source);
     target.textContent = document.execCommand("copy") ? "Copied" : "Selected";
   }
+  announce(target.textContent);
   setTimeout(() => (target.textContent = "Copy"), 2000);
 });
 

@@ -1,14 +1,17 @@
 // The form on the Datasets page.
 
+import { announce } from "./announce.js";
 import { member } from "./folder.js";
 import { upload } from "./uploader.js";
 
 const form = document.getElementById("add-dataset");
 const part = (id) => document.getElementById(id);
 const [chooser, folderChooser, unpack] = ["dataset-file", "dataset-folder", "dataset-unpack"].map(part);
+const stop = part("uploading").querySelector("button");
 const archives = new RegExp(form.dataset.archives, "i");
 let folder; // the tar that stands for a chosen folder
 let stopper;
+let told; // the stage of the upload that was last read out
 
 function size(count) {
   const power = Math.min(Math.floor(Math.log2(count || 1) / 10), 4);
@@ -62,11 +65,15 @@ function complain(text) {
 function show(file, doing, done) {
   const amounts = `${size(done)} of ${size(file.size)}`;
   Object.assign(form.querySelector("progress"), { max: file.size, value: done });
-  part("uploading").querySelector("[role=status]").textContent = {
+  const text = {
     comparing: `Comparing with what is already here: ${amounts}.`,
     sending: `Uploading: ${amounts}.`,
     waiting: `The portal is not answering. The upload goes on by itself from ${amounts}.`,
   }[doing];
+  part("uploaded").textContent = text;
+  const stage = `${doing} ${Math.floor((4 * done) / file.size)}`;
+  if (stage !== told) announce(text);
+  told = stage;
 }
 
 form.addEventListener("submit", async (event) => {
@@ -81,6 +88,7 @@ form.addEventListener("submit", async (event) => {
   complain("");
   show(file, "sending", 0);
   [part("entries").disabled, part("uploading").hidden] = [true, false];
+  stop.focus();
   try {
     const report = (doing, done) => show(file, doing, done);
     await upload(form.dataset.uploads, file, fields, { token: fields.get("csrfmiddlewaretoken"), signal: stopper.signal, report });
@@ -89,9 +97,11 @@ form.addEventListener("submit", async (event) => {
   } catch (error) {
     if (!stopper.signal.aborted) complain(error.message);
   }
+  const hadFocus = document.activeElement === stop;
   [part("entries").disabled, part("uploading").hidden] = [false, true];
   arrange();
+  if (hadFocus) chooser.focus();
   document.body.dispatchEvent(new Event("datasets-changed"));
 });
 
-part("uploading").querySelector("button").addEventListener("click", () => stopper.abort());
+stop.addEventListener("click", () => stopper.abort());

@@ -1,8 +1,8 @@
 // GPU-hours as stacked bars. The page's tables hold the same figures.
+import { AXIS, colour, describe, offerKeys } from "./charts.js";
 
 const HEIGHT = 220;
 const COLOURS = ["--blue", "--amber", "--green", "--violet", "--red", "--edge"];
-const colour = (name, opacity = "") => () => getComputedStyle(document.documentElement).getPropertyValue(name).trim() + opacity;
 const amount = (value) => value.toLocaleString([], value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: value < 1000 ? 1 : 0 });
 
 function draw(figure, { steps, step_seconds: seconds }, layers) {
@@ -19,7 +19,6 @@ function draw(figure, { steps, step_seconds: seconds }, layers) {
   // Each layer is a bar from the top of the one below.
   const floors = [steps.map(() => 0)];
   for (const { values } of layers) floors.push(floors.at(-1).map((floor, index) => floor + values[index]));
-  const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false } };
   const options = {
     width: figure.clientWidth,
     height: HEIGHT,
@@ -30,8 +29,8 @@ function draw(figure, { steps, step_seconds: seconds }, layers) {
       y: { range: () => [0, 1.05 * Math.max(...floors.at(-1)) || 1] },
     },
     axes: [
-      { ...axis, size: 26, space: 80, grid: { show: false }, values: (_, ticks, __, ___, apart) => ticks.map((each) => tick(each, apart)) },
-      { ...axis, size: 58, values: (_, ticks) => ticks.map(amount) },
+      { ...AXIS, size: 26, space: 80, grid: { show: false }, values: (_, ticks, __, ___, apart) => ticks.map((each) => tick(each, apart)) },
+      { ...AXIS, size: 58, values: (_, ticks) => ticks.map(amount) },
     ],
     hooks: { draw: [(plot) => plot.cursor.idx == null && plot.setLegend({ idx: null })] },
     series: [
@@ -48,8 +47,13 @@ function draw(figure, { steps, step_seconds: seconds }, layers) {
     ],
   };
   const plot = new uPlot(options, [middles, ...floors.slice(1)], figure);
+  describe(plot, `Stacked bars of ${layers.map(({ label }) => label).join("; ")}. The tables below have the figures.`);
+  offerKeys(figure, plot);
   new ResizeObserver(() => plot.setSize({ width: figure.clientWidth, height: HEIGHT })).observe(figure);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+    plot.redraw();
+    figure.querySelectorAll(".u-series:not(:first-child) .u-marker").forEach(({ style }, layer) => (style.background = style.borderColor = layers[layer].fill()));
+  });
 }
 
 const source = document.getElementById("history");
