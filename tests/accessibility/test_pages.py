@@ -20,8 +20,21 @@ from tests.accessibility.tour import ADMIN, EMPTY, FILLED, NO_PAGES
 from tests.routes.rules import OWNER, STAFF
 from tests.routes.test_walk import Site, routes
 
-# Pages take the modes in turn, and the full run gives each its other one.
-turns = pytest.mark.parametrize("turn", [0, pytest.param(1, marks=pytest.mark.full)])
+
+def pattern(address):
+    return resolve(urlsplit(address).path).route
+
+
+def pattern_of(visit):
+    return pattern(visit.path.format_map(defaultdict(lambda: 1)))
+
+
+def rounds(visits):
+    """Visits take the modes in turn. CI sees each route once, and the full run each visit in both modes."""
+    firsts = {pattern_of(visit): visit for visit in reversed(FILLED + EMPTY)}.values()
+    brief = pytest.param([visit for visit in visits if visit in firsts], 0, id="brief")
+    whole = [pytest.param(visits, turn, id=f"whole-{turn}", marks=pytest.mark.full) for turn in (0, 1)]
+    return pytest.mark.parametrize(("visits", "turn"), [brief, *whole])
 
 
 def faults(reader, visit, address, mode):
@@ -58,16 +71,16 @@ def walk(reader, visits, people, ids, turn):
 
 
 @pytest.mark.slow
-@turns
-def test_the_pages_of_a_new_portal_are_accessible(alice, staff, reader, turn):
+@rounds(EMPTY)
+def test_the_pages_of_a_new_portal_are_accessible(alice, staff, reader, visits, turn):
     ApiToken.objects.all().delete()
-    walk(reader, EMPTY, {"alice": alice, "staff": staff}, {}, turn)
+    walk(reader, visits, {"alice": alice, "staff": staff}, {}, turn)
 
 
 @pytest.mark.slow
-@turns
-def test_the_pages_of_a_busy_portal_are_accessible(alice, bob, staff, reader, turn):
-    walk(reader, FILLED, {"alice": alice, "bob": bob, "staff": staff}, scenery.fill(alice, bob, staff), turn)
+@rounds(FILLED)
+def test_the_pages_of_a_busy_portal_are_accessible(alice, bob, staff, reader, visits, turn):
+    walk(reader, visits, {"alice": alice, "bob": bob, "staff": staff}, scenery.fill(alice, bob, staff), turn)
 
 
 @pytest.mark.slow
@@ -77,16 +90,12 @@ def test_our_forms_in_the_admin_site_are_accessible(staff, reader, turn):
     walk(reader, ADMIN, {"staff": staff}, {}, turn)
 
 
-def pattern(address):
-    return resolve(urlsplit(address).path).route
-
-
 def is_no_page(response, body):
     return response.status_code == 405 or (response.status_code == 200 and "<html" not in body)
 
 
 def unvisited(site):
-    visited = {pattern(visit.path.format_map(defaultdict(lambda: 1))) for visit in EMPTY + FILLED}
+    visited = {pattern_of(visit) for visit in EMPTY + FILLED}
     operations = api.get_openapi_schema()["paths"]
     return {
         route

@@ -1,4 +1,7 @@
-"""Every page, in the states worth a look. A new page needs a `Visit` here, or a line in `NO_PAGES`."""
+"""Every page, in the states worth a look. A new page needs a `Visit` here, or a line in `NO_PAGES`.
+
+CI makes only a route's first visit in `FILLED`, or else its first in `EMPTY`.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -114,9 +117,9 @@ EMPTY = [
 STATES = ("waiting", "submitting", "queued", "held", "paused", "syncing", "failed", "cancelled")
 FILLED = [
     Visit("jobs", "alice", "/jobs", "table.jobs"),
-    *(Visit(f"job-{state}", "alice", f"/jobs/{{{state}}}", f"h1 .{state}") for state in STATES),
     Visit("job-running", "alice", "/jobs/{running}", "main:has(h1 .running):has(#charts canvas) #gauges canvas"),
     Visit("job-succeeded", "alice", "/jobs/{succeeded}", "main:has(h1 .succeeded) #charts canvas"),
+    *(Visit(f"job-{state}", "alice", f"/jobs/{{{state}}}", f"h1 .{state}") for state in STATES),
     Visit("job-trial", "alice", "/jobs/{trial}", "#trial"),
     Visit("job-shared", "bob", "/jobs/{running}", "#gauges canvas"),
     Visit("files", "alice", "/jobs/{running}/files", "#files table"),
