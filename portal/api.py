@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
 from django.views.decorators.csrf import csrf_exempt
@@ -21,20 +21,23 @@ from jobs.environments import api as environments
 from jobs.environments import choosing
 from jobs.groups import api as groups
 from jobs.hours import api as hours
+from jobs.intake import receiving
 from jobs.models import Job
 from jobs.notifications import api as notifications
 from jobs.occupancy import api as occupancy
 from jobs.secrets import api as secrets
 from jobs.states import IllegalMove
 from jobs.sweeps import api as sweeps
+from portal import refusals
 from portal.middleware import View
 from portal.models import ApiToken, User
 from portal.tokens import api as tokens
+from portal.tokens import bearer
 
 
 class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> ApiToken | None:
-        if (found := ApiToken.find(token.strip())) is None:
+        if (found := bearer.token(request)) is None:
             return None
         if found.has_expired:
             raise Refusal(401, f"This token expired on {found.expires:%Y-%m-%d}. Make another on the Tokens page.")
@@ -115,7 +118,9 @@ def _as_refusal(error: Exception) -> Refusal:
         case IllegalMove():
             return Refusal(409, str(error))
         case RequestDataTooBig() | TooManyFieldsSent():
-            return Refusal(413, "The request's text fields are too large or too many. Send data as files.")
+            return Refusal(413, refusals.TOO_MUCH_TEXT)
+        case TooManyFilesSent():
+            return Refusal(413, receiving.too_many_files())
         case ValidationError():
             return Refusal.of_fields({str(fault["loc"][-1]): [f"{fault['msg']}."] for fault in error.errors})
         case _:
@@ -124,6 +129,6 @@ def _as_refusal(error: Exception) -> Refusal:
 
 for _kind in (
     *(Refusal, AuthenticationError, Http404, Job.DoesNotExist, IllegalMove),
-    *(RequestDataTooBig, TooManyFieldsSent, ValidationError, MultiPartParserError),
+    *(RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent, ValidationError, MultiPartParserError),
 ):
     api.add_exception_handler(_kind, _refuse)

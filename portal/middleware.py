@@ -9,7 +9,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 View = Callable[[HttpRequest], HttpResponse]
 
-
+PERMISSIONS = "camera=(), display-capture=(), geolocation=(), microphone=(), payment=(), usb=()"
 DISK_IS_FULL = (
     "The portal's disk is full, so this was not done. Jobs on the clusters go on, and nothing is lost. "
     "Tell the portal's staff, then try again."
@@ -38,6 +38,21 @@ class FullDisk(MiddlewareMixin):
                 return response
             raise
         return None
+
+
+def guarding_headers(view: View) -> View:
+    """Those that Django has no setting for."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = view(request)
+        response.setdefault("Permissions-Policy", PERMISSIONS)
+        response.setdefault("Cross-Origin-Resource-Policy", "same-origin")
+        # Some of the API's answers hold a new secret. A page that does says so itself.
+        is_json = response.get("Content-Type", "").startswith("application/json")
+        response.setdefault("Cache-Control", "no-store" if is_json else "private")
+        return response
+
+    return middleware
 
 
 def whole_page_redirects(view: View) -> View:

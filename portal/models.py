@@ -22,6 +22,27 @@ class User(AbstractUser):
         return self.is_active and self.is_staff
 
 
+class CampusIdentity(models.Model):
+    """An account at an OpenID provider, which signs its holder in as a user."""
+
+    user = models.ForeignKey(User, models.CASCADE)
+    issuer = models.CharField(max_length=255)
+    subject = models.CharField(max_length=255)
+    name = models.CharField(max_length=150, help_text="What the provider called it when it was linked.")
+    made_staff = models.BooleanField(default=False, help_text="The user is staff because of a group at the provider.")
+    created = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        verbose_name_plural = "campus identities"
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_identity"),
+            models.UniqueConstraint(fields=["issuer", "user"], name="one_identity_per_user"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.issuer}"
+
+
 class Secret(models.Model):
     """Only a digest is stored. The secret is random enough that a fast hash will do."""
 

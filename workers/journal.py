@@ -6,7 +6,7 @@ from datetime import datetime
 from django.conf import settings
 
 from gpuportal.runner.protection import UNKNOWN
-from jobs import protection, series, units
+from jobs import metric_limits, protection, series, units
 from jobs.doctoring.examining import Exam
 from jobs.models import Artifact, Event, Job, Submission
 from jobs.states import State
@@ -41,6 +41,7 @@ class _Reader:
         exam.keep_up()
         self.time = self.start.last_seen
         self.points: dict[str, list[series.Point]] = defaultdict(list)
+        self.has_more_metrics = False
         # After a node is lost, its start can go on writing beside the next one.
         self.is_newest = self.start.number == self.job.start_count
         # The last words of a held job can be read after its owner has resumed it with other files.
@@ -82,7 +83,9 @@ class _Reader:
 
     def finish(self) -> None:
         self.start.save()
-        series.append(self.job, self.points)
+        metric_limits.append(self.job, self.points)
+        if self.has_more_metrics:
+            metric_limits.note_more_names(self.job, settings.MAX_METRICS)
 
     def _start(self, fields: Fields) -> None:
         start, job, gpus = self.start, self.job, fields.get("gpus")
@@ -154,7 +157,9 @@ class _Reader:
             job.seconds_left = None
 
     def _metrics(self, fields: Fields) -> dict[str, float | None]:
-        return {name: number(value) for name, value in records.items(fields.get("metrics"), settings.MAX_METRICS)}
+        found = records.items(fields.get("metrics"), settings.MAX_METRICS + 1)
+        self.has_more_metrics |= len(found) > settings.MAX_METRICS
+        return {name: number(value) for name, value in found[: settings.MAX_METRICS]}
 
     def _protection(self, fields: Fields) -> None:
         job, said = self.job, protection.read(fields)

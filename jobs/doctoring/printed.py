@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from gpuportal.doctor.progress import Point, Progress
+from gpuportal.doctor.progress.metrics import MOST_METRICS
 from gpuportal.runner import protection
-from jobs import series
+from jobs import metric_limits, series
 from jobs.models import Job, Series
 from jobs.states import State
 
@@ -20,6 +21,8 @@ def apply(job: Job, progress: Progress, points: Sequence[Point], is_hooked: bool
     if job.is_trial or (is_hooked and job.protection.get("method") in _THOROUGH):
         return
     _chart(job, points)
+    if len(progress.metrics.keys() - {"loss"}) >= MOST_METRICS - 1:  # the log's reader is full, and takes no other name
+        metric_limits.note_more_names(job, min(MOST_METRICS, settings.MAX_METRICS))
     metrics = {name: _finite(value) for name, value in progress.metrics.items()}
     if is_hooked:
         reported = set(job.series.filter(source=Series.Source.HOOK).values_list("name", flat=True))
@@ -52,7 +55,7 @@ def _chart(job: Job, points: Sequence[Point]) -> None:
         for name, value in point.metrics.items():
             by_axis[point.axis][name[:200]].append((point.x, _finite(value)))
     for axis, lines in by_axis.items():
-        series.append(job, lines, Series.Source.LOG, axis)
+        metric_limits.append(job, lines, Series.Source.LOG, axis)
 
 
 def _count(value: int | None) -> int | None:

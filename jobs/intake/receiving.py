@@ -10,6 +10,7 @@ from jobs import units
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz")
 NOTEBOOK_FACTOR = 10  # it holds its pictures
+FORM_BYTES = 4 << 20  # for the text fields, of which Django takes 2.5 MB, and the parts' headers
 
 
 class Discarded(SimpleUploadedFile):
@@ -51,6 +52,15 @@ class LimitedUploadHandler(TemporaryFileUploadHandler):
         return super().file_complete(file_size)
 
 
+def most_body_bytes(is_page: bool) -> int:
+    """A longer request is refused unread. A page's is read for longer, since its form then comes back filled in."""
+    return int(settings.MAX_UPLOAD_BYTES) * (2 if is_page else 1) + FORM_BYTES
+
+
+def body_too_large(length: int) -> str:
+    return f"This upload of {units.size(length)} is too large: {_upload_limit()}"
+
+
 def most_bytes(name: str) -> int:
     """For an upload in the script's field."""
     return _limit(name)[0]
@@ -75,7 +85,8 @@ def too_many_files() -> str:
 
 
 def too_large(name: str) -> str:
-    return (
-        f"“{name}” is too large: a job's files may have {units.size(settings.MAX_UPLOAD_BYTES)} in all. "
-        "Add large data under Datasets."
-    )
+    return f"“{name}” is too large: {_upload_limit()}"
+
+
+def _upload_limit() -> str:
+    return f"a job's files may have {units.size(settings.MAX_UPLOAD_BYTES)} in all. Add large data under Datasets."

@@ -29,8 +29,14 @@ _REFUSALS = {
     404: "There is no such thing, or it is not yours to see.",
     409: "Its state does not allow this.",
     413: "An upload is past a limit.",
+    416: "The range begins past the end.",
     422: "A field or parameter is wrong.",
+    429: "Too many requests, or too many wrong tokens. Nothing was done.",
     507: "The portal's disk is full. Try again later.",
+}
+_RANGE_HEADERS = {
+    "Range": "One range of bytes, such as `bytes=1000-`, to go on with a download.",
+    "If-Range": "The `ETag` of the earlier answer. If it no longer holds, the whole is sent.",
 }
 
 
@@ -101,24 +107,36 @@ def _operation(method: str, path: str, generated: Json) -> Json:
     if any(each["name"] == "limit" for each in parameters):
         headers[paging.TOTAL] = "integer: How many there are on all pages."
         headers["Link"] = 'string: The next page, as `<ADDRESS>; rel="next"`, unless this is the last.'
+    answers = {str(status): _answer(status, route, headers) for status in generated["responses"]}
+    if route.get("ranges"):
+        for name, about in _RANGE_HEADERS.items():
+            parameters.append({"in": "header", "name": name, "description": about, "schema": {"type": "string"}})
+        answers["206"] = _answer(206, route, {"Content-Range": "string: `bytes FIRST-LAST/SIZE`."})
     body = _body(route)
-    refusals = {401, *route.get("refusals", ())}
+    refusals = {401, 429, *route.get("refusals", ())}
     refusals |= {404} if "{" in path else set()
-    refusals |= {422} if body or any(each["in"] != "path" for each in parameters) else set()
+    is_checked = any(each["in"] != "path" and each["name"] not in _RANGE_HEADERS for each in parameters)
+    refusals |= {422} if body or is_checked else set()
     refusals |= {403} if method != "get" and "{job_id}" in path else set()  # it may be only shared with the user
     refusals |= {507} if method != "get" else set()
-    refused = {"application/json": {"schema": notation.schema("Refusal")}}
+    refusals |= {416} if route.get("ranges") else set()
     return {
         **generated,
         **{name: route[name] for name in ("summary", "description") if name in route},
         **({"requestBody": body} if body else {}),
         "tags": [route.get("tag", "Other")],
         "parameters": parameters,
-        "responses": {
-            **{str(status): _answer(status, route, headers) for status in generated["responses"]},
-            **{str(status): {"description": _REFUSALS[status], "content": refused} for status in sorted(refusals)},
-        },
+        "responses": answers | {str(status): _refusal(status) for status in sorted(refusals)},
     }
+
+
+def _refusal(status: int) -> Json:
+    refusal = {
+        "description": _REFUSALS[status],
+        "content": {"application/json": {"schema": notation.schema("Refusal")}},
+    }
+    wait = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
+    return {**refusal, "headers": wait} if status == 429 else refusal
 
 
 def _answer(status: int, route: Json, headers: dict[str, str]) -> Json:

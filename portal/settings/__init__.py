@@ -44,9 +44,10 @@ INSTALLED_APPS = [
     "ninja",  # for its copy of Swagger UI
 ]
 MIDDLEWARE = [
+    "csp.middleware.CSPMiddleware",
+    "portal.middleware.guarding_headers",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "portal.middleware.FullDisk",
@@ -55,6 +56,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.middleware.whole_page_redirects",
+    "portal.throttling.middleware.limit_rate",
+    "portal.throttling.middleware.limit_size",
     "portal.api.wrong_method_refusals",
 ]
 TEMPLATES = [

@@ -1,0 +1,1 @@
+"""Campus sign-in, by OpenID Connect."""

@@ -1,0 +1,1 @@
+"""How often a client may ask, and how often it may be wrong."""
