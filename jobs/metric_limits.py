@@ -35,7 +35,10 @@ def append(
         note_more_names(job, settings.MAX_METRICS)
     if has_more_points:
         most = f"{settings.MAX_METRIC_POINTS:,}"
-        _note(job, f"The portal keeps {most} points of a job's metrics, so charts and comparisons stop here.")
+        _note(
+            job,
+            f"The portal keeps {most} points of a job's metrics, so charts and comparisons stop here.",
+        )
 
 
 def note_more_names(job: Job, most: int) -> None:
@@ -43,6 +46,5 @@ def note_more_names(job: Job, most: int) -> None:
 
 
 def _note(job: Job, text: str) -> None:
-    text += " The job goes on, and its folder on the cluster has them all."
     if not job.events.filter(kind=Event.Kind.NOTICE, text=text).exists():
         record(job, Event.Kind.NOTICE, text)

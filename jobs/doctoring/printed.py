@@ -21,7 +21,7 @@ def apply(job: Job, progress: Progress, points: Sequence[Point], is_hooked: bool
     if job.is_trial or (is_hooked and job.protection.get("method") in _THOROUGH):
         return
     _chart(job, points)
-    if len(progress.metrics.keys() - {"loss"}) >= MOST_METRICS - 1:  # the log's reader is full, and takes no other name
+    if len(progress.metrics) >= MOST_METRICS - 1:  # the log's reader is full, and takes no other name
         metric_limits.note_more_names(job, min(MOST_METRICS, settings.MAX_METRICS))
     metrics = {name: _finite(value) for name, value in progress.metrics.items()}
     if is_hooked:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib import auth, messages
-from django.contrib.auth.decorators import login_required
+from django.contrib.auth.views import redirect_to_login
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.request import split_domain_port
 from django.shortcuts import redirect, render
@@ -54,9 +54,10 @@ def sign_in(request: HttpRequest, campus: Campus) -> HttpResponse:
 
 
 @require_GET
-@login_required
 @_page
 def link(request: HttpRequest, campus: Campus) -> HttpResponse:
+    if not request.user.is_authenticated:
+        return redirect_to_login(reverse("password"))  # not back here, where the sign-in form may not lead
     return _leave(request, campus, linking=request.user.pk)
 
 

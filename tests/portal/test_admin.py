@@ -7,7 +7,7 @@ from django.test import Client
 
 from clusters.models import Cluster, Pool
 from jobs.models.notifications import AllowedHost
-from portal.models import User
+from portal.models import CampusIdentity, User
 from tests import labs
 
 
@@ -36,6 +36,7 @@ def add_pool(staff, cluster, **fields):
 def test_every_admin_page_opens(staff):
     labs.group("lab", staff, gpus=1)
     AllowedHost.objects.create(host="hooks.example.invalid")
+    CampusIdentity.objects.create(user=staff.user, issuer="https://login.example.invalid", subject="1", name="staff")
     for model in admin.site._registry:
         base = f"/admin/{model._meta.app_label}/{model._meta.model_name}"
         assert model._meta.verbose_name.lower() in staff.page(f"{base}/").lower()

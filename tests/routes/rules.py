@@ -65,7 +65,8 @@ PAGES = {
         /clusters/{name}/shared/cancel /clusters/{name}/shared/answer /clusters/{name}/shared/trust
         /clusters/{name}/shared/disconnect /clusters/{name}/shared/remove
     """,
-    NOBODY: "/api/",
+    # Without a provider, that is. tests/signin has one.
+    NOBODY: "/api/ /campus/sign-in /campus/link /campus/callback /campus/confirm",
 }
 
 API = {

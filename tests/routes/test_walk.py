@@ -21,6 +21,7 @@ from portal.views import signin
 from tests import labs
 from tests.cli.serving import add_artifact, print_to_log
 from tests.people import Person, upload
+from tests.routes import headers
 from tests.routes.rules import MEMBER, ONLY_STAFF, OTHER, OWNER, ROLES, RULES, STAFF, STRANGER
 
 SHARED, PRIVATE = "sharedword", "privateword"  # in what the group may read, and in what only the owner may
@@ -143,6 +144,7 @@ def faults(site, role, method, route):
     for word in UNSEEN[role]:
         if word in body.lower() and word not in site.address(route).lower():
             yield f"reads {word}"
+    yield from headers.faults(route, response, body)
 
 
 def test_every_route_keeps_to_its_rule(alice, bob, staff):

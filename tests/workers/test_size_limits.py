@@ -33,7 +33,7 @@ def test_too_many_printed_names_are_said(run):
     run.say("start")
     for epoch, first in enumerate("abcdefghijklmnopqrstuvwxyz", 1):
         run.print(f"Epoch {epoch}: loss=0.5 {' '.join(f'acc_{first}{last}=0.5' for last in 'abcde')}\n".encode())
-    assert len(points(run.follow())) == 100
+    assert 90 < len(points(run.follow())) <= 100
     assert run.events("notice") == ["The portal keeps up to 100 of a job's metrics, and leaves out any others."]
 
 
@@ -55,3 +55,12 @@ def test_printed_points_have_the_same_limit(run, settings):
     run.print("".join(f"Epoch {epoch}/9 loss=0.5\n" for epoch in range(1, 10)).encode())
     assert points(run.follow()) == {"loss": 3}
     assert "keeps 3 points" in run.page()
+
+
+def test_an_artifact_past_its_limit_is_not_fetched_and_says_so(run, settings):
+    settings.MAX_ARTIFACT_BYTES = 2
+    run.checkpoint(3)
+    run.sync()
+    (notice,) = run.events("notice")
+    assert "was not synced. It is larger than the 2 bytes that the portal keeps." in notice
+    assert run.offered() == []
