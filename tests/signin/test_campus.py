@@ -1,6 +1,7 @@
 """Campus sign-in against the real oidc-provider."""
 
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -206,6 +207,14 @@ def test_a_provider_that_is_down_or_hangs_is_named(campus, monkeypatch):
         assert "is not answering" in refusal(Client().get("/campus/sign-in"), 503)
         silent.listen()
         assert "is not answering" in refusal(Client().get("/campus/sign-in"), 503)
+
+
+def test_only_so_many_requests_wait_for_the_provider(campus, monkeypatch):
+    monkeypatch.setattr(provider, "_turns", turns := threading.BoundedSemaphore(1))
+    with turns:
+        assert "is not answering" in refusal(Client().get("/campus/sign-in"), 503)
+    refusal(campus.sign_in(error="access_denied"), 403)
+    assert who(campus.sign_in()) == "ada"
 
 
 def test_a_wrong_setting_is_named(campus, caplog):
