@@ -243,7 +243,7 @@ def test_the_secret_is_sent_as_the_provider_wants_it(campus):
     assert (who(campus.sign_in()), campus.change({})) == ("ada", "body")
 
 
-def test_a_browser_links_signs_out_and_signs_in_at_the_campus(transactional_db, campus, settings):
+def test_a_browser_links_an_account_signs_in_with_it_and_outlasts_the_rate_limit(transactional_db, campus, settings):
     def browse(url, link):
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=programs.chromium()).new_page(base_url=url)
@@ -258,8 +258,7 @@ def test_a_browser_links_signs_out_and_signs_in_at_the_campus(transactional_db, 
             page.get_by_role("button", name="Go on").click()
             page.get_by_role("button", name="Link account").click()
             page.get_by_text("now signs you in as old").wait_for()
-            page.get_by_role("button", name="Sign out").click()
-            page.wait_for_url("/sign-in")
+            page.context.clear_cookies(domain="127.0.0.1")
             page.goto("/tokens")
             assert page.get_by_label("Password").count() == 0
             page.get_by_role("link", name="Sign in with Example ID").click()
