@@ -99,7 +99,7 @@ def _leave(request: HttpRequest, campus: Campus, linking: int | None) -> HttpRes
     here = split_domain_port(request.get_host())[0].strip("[]")
     if here != urlsplit(settings.PUBLIC_URL).hostname and "moved" not in request.GET:
         # The provider sends the browser to the public name, where a cookie that was set under this one is not seen.
-        return HttpResponseRedirect(f"{settings.PUBLIC_URL}{request.path}?{urlencode({'next': wanted, 'moved': 1})}")
+        return HttpResponseRedirect(f"{settings.PUBLIC_URL}{request.path}?{urlencode({'next': wanted, 'moved': '1'})}")
     address, flow = provider.begin(campus, _callback())
     response = HttpResponseRedirect(address)
     trips.add(request, response, trips.Trip(flow, wanted, linking))
