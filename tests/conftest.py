@@ -26,6 +26,8 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.xdist_group(lane))
     if os.environ.get("GPUPORTAL_TEST_DATABASE_URL"):  # a second pass, which has nothing to tell the other tests
         items[:] = [item for item in items if _uses_database(item)]
+        if os.environ.get("GPUPORTAL_TEST_ONE_CASE"):
+            items[:] = {(item.path, item.originalname): item for item in items}.values()
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]

@@ -18,4 +18,5 @@ SMTP = None  # never the developer's own mail server
 OIDC, PASSWORD_SIGN_IN = None, True
 # Counts outlast a test, and users' ids repeat. Tests of the limits set their own.
 MAX_REQUESTS = MAX_STRANGER_REQUESTS = SIGN_IN_TRIES = SIGN_IN_TRIES_PER_NAME = SIGN_IN_TRIES_PER_ADDRESS = 10**9
+WHITENOISE_AUTOREFRESH = True  # or each test client would list all static files anew
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

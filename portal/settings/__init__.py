@@ -1,5 +1,6 @@
 """The settings, driven by the environment. docs/settings.md lists the variables."""
 
+import gc
 from pathlib import Path
 
 import django_stubs_ext
@@ -12,6 +13,8 @@ from portal.settings.services import *
 from portal.settings.storage import *
 
 django_stubs_ext.monkeypatch()
+# At the default of 700, the collector takes a fifth of a command's start and a third of a migration.
+gc.set_threshold(20_000)
 
 
 def _bundled(name: str) -> Path:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
+from portal.campus.failures import Stale
+
 # A route that takes only POST, or answers with a file or a fragment, is known by its answer and needs no line.
 NO_PAGES = {
     "/": "leads to the jobs",
@@ -70,20 +72,34 @@ def send_without_token(page):
     send("Sign in", username="alice", password="wrong")(page)
 
 
-def show_server_error(page):
-    """No address of a sound portal gives it."""
-    page.route("**/broken", lambda route: route.fulfill(content_type="text/html", body=render_to_string("500.html")))
-    page.goto("/broken")
-    page.unroute("**/broken")  # routing turns the cache off
+def show(template, **context):
+    """For a page that only a broken portal gives, or a campus's provider leads to."""
+
+    def act(page):
+        body = render_to_string(template, {"csrf_token": "none", **context})
+        page.route("**/shown", lambda route: route.fulfill(content_type="text/html", body=body))
+        page.goto("/shown")
+        page.unroute("**/shown")  # routing turns the cache off
+
+    return act
 
 
+VISITOR = {"visitor": {"name": "alice", "subject": "1"}, "name": "alice-2"}
 COVERED = ("main",)  # by an open menu
 EMPTY = [
     Visit("sign-in", None, "/sign-in", "#id_password"),
     Visit("sign-in-refused", None, "/sign-in", ".errorlist", send("Sign in", username="alice", password="wrong")),
     Visit("form-expired", None, "/sign-in", "h1:text('expired')", send_without_token),
     Visit("link-spent", None, "/sign-in/spent", "h1:text('no longer')"),
-    Visit("server-error", None, "/sign-in", "h1:text('could not answer')", show_server_error),
+    Visit("server-error", None, "/sign-in", "h1:text('could not answer')", show("500.html")),
+    Visit("too-large", None, "/sign-in", "h1", show("413.html")),
+    Visit("too-many", None, "/sign-in", "h1", show("429.html")),
+    Visit("campus", None, "/campus/sign-in", "a.primary", show("registration/login.html", campus={"title": "NetID"})),
+    Visit("campus-name", None, "/campus/confirm", "button", show("registration/campus_name.html", **VISITOR)),
+    Visit("campus-link", None, "/campus/link", "button", show("registration/campus_link.html", **VISITOR)),
+    Visit(
+        "denied", None, "/campus/callback", ".button", show("registration/campus_failure.html", failure=Stale())
+    ),
     Visit("not-found", "alice", "/jobs/999", "h1:text('Not found')"),
     Visit("not-allowed", "alice", "/clusters/add", "h1:text('Not allowed')"),
     Visit("no-jobs", "alice", "/jobs", ".empty a"),

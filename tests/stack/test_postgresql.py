@@ -18,23 +18,20 @@ def database_url():
         yield url
 
 
-# The long ones spend their time in scripts, shells and parsers, not in queries.
+EVERY = [f"tests/{name}" for name in ("backups", "clusters", "datasets", "jobs", "notifications", "portal", "signin")]
+EVERY += ["tests/workers", "tests/properties/test_states.py"]
+# CI leaves out those that spend their time in scripts, shells and parsers, not in queries.
 LONG = [f"tests/workers/test_{name}.py" for name in ("doctoring", "fetching", "keeping", "resuming", "trial_runs")]
 LONG += [f"tests/jobs/test_{name}.py" for name in ("archives", "importing", "notebooks", "projects", "scripts")]
 LONG += [f"tests/notifications/test_{name}.py" for name in ("mail", "news", "settings", "webhooks")]
-SHORT = [
-    f"tests/{name}" for name in ("clusters", "datasets", "jobs", "notifications/test_sending.py", "portal", "workers")
-]
+SAMPLE = [*EVERY[:-1], *(f"--ignore={path}" for path in LONG)]
 
 
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    "chosen",
-    [[*SHORT, *(f"--ignore={path}" for path in LONG)], pytest.param(LONG, marks=pytest.mark.full)],
-    ids=["short", "long"],
-)
-def test_the_database_tests_pass(database_url, chosen):
-    environment = {**os.environ, "GPUPORTAL_TEST_DATABASE_URL": database_url}
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("one_case", ["1", pytest.param("", marks=pytest.mark.full)], ids=["sample", "whole"])
+def test_the_database_tests_pass(database_url, one_case):
+    environment = {**os.environ, "GPUPORTAL_TEST_DATABASE_URL": database_url, "GPUPORTAL_TEST_ONE_CASE": one_case}
+    chosen = SAMPLE if one_case else EVERY
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *chosen]
     ran = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stdout[-8000:]

@@ -36,7 +36,7 @@ function call(method, url, { body, headers, signal, onSent }) {
       const { status, responseText } = request;
       const isJson = request.getResponseHeader("Content-Type") === "application/json";
       if (signal.aborted) reject(signal.reason);
-      else if (!status || (status >= 500 && status !== 507)) reject(new Broken());
+      else if (!status || status === 429 || (status >= 500 && status !== 507)) reject(new Broken());
       else if (isJson && status < 300) resolve(JSON.parse(responseText));
       else if (isJson) reject(Object.assign(new Error(JSON.parse(responseText).detail), { status }));
       else if (status === 507) reject(new Error(responseText));
