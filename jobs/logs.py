@@ -40,6 +40,11 @@ def chunks(job: Job, offset: int = 0) -> Iterator[bytes]:
                 yield chunk
 
 
+def offset(text: str) -> int:
+    """As a page sends it."""
+    return int(text[:18]) if text[:18].isdecimal() else 0
+
+
 def view(job: Job, offset: int = 0) -> View:
     """What follows `offset` as a terminal would show it, or only its end if there is too much."""
     start = max(offset, job.log_size - WINDOW)

@@ -1,11 +1,18 @@
 """Finding jobs. Whatever shows a job gets it from `get` or `visible_to`, and whatever acts on one from `owned`."""
 
+import functools
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
-from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.core.exceptions import EmptyResultSet, PermissionDenied
+from django.db import connection
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.http import Http404
 
+from clusters.models import Account, Cluster
 from jobs.api.refusal import Refusal
 from jobs.models import Job, Membership
 from jobs.states import FINISHED
@@ -27,23 +34,108 @@ def owned_by(user: Viewer) -> QuerySet[Job]:
 
 def visible_to(user: Viewer) -> QuerySet[Job]:
     """The user's own, and those shared with a group that has both the user and their owner. These are `is_foreign`."""
-    groups = Membership.objects.filter(user=user.pk).values("group")
+    return _visible_to(user.pk)
+
+
+def _visible_to(user_id: int | None) -> QuerySet[Job]:
+    groups = Membership.objects.filter(user=user_id).values("group")
     has_owner = Exists(Membership.objects.filter(group=OuterRef("group"), user=OuterRef("owner")))
-    jobs = Job.objects.filter(Q(owner=user.pk) | Q(has_owner, group__in=groups))
-    marks = {"is_foreign": ~Q(owner=user.pk)}  # by name, it would be taken for a clash with the model's default
+    return _marked(Job.objects.filter(Q(owner=user_id) | Q(has_owner, group__in=groups)), user_id)
+
+
+def _marked(jobs: QuerySet[Job], user_id: int | None) -> QuerySet[Job]:
+    marks = {"is_foreign": ~Q(owner=user_id)}  # by name, it would be taken for a clash with the model's default
     return jobs.annotate(**marks).select_related("account__cluster", "owner", "group")
 
 
 def get(user: Viewer, job_id: int) -> Job:
     if job := visible_to(user).filter(pk=job_id).first():
         return job
-    raise Http404(f"You have no job {job_id}.")
+    raise _no_job(job_id)
+
+
+def _no_job(job_id: int) -> Http404:
+    return Http404(f"You have no job {job_id}.")
+
+
+@dataclass(frozen=True)
+class Glance:
+    """Enough of a job to tell whether its page is up to date."""
+
+    account_id: int
+    is_foreign: bool
+    is_finished: bool
+    revision: int
+    problem: str
+    created: datetime
+    silent_since: datetime | None
+
+
+def glance(user: Viewer, job_id: int) -> Glance:
+    """As `get`, for what asks every second."""
+    try:
+        statement = _glance_statement(user.pk, job_id)
+    except EmptyResultSet:  # a number too large for any row
+        raise _no_job(job_id) from None
+    with connection.cursor() as cursor:
+        cursor.execute(*statement)
+        if (row := cursor.fetchone()) is None:
+            raise _no_job(job_id)
+    account_id, owner_id, state, revision, problem, created, silent_since = row
+    silent_since = silent_since and silent_since.replace(tzinfo=silent_since.tzinfo or UTC)  # SQLite names no zone
+    return Glance(account_id, owner_id != user.pk, state in FINISHED, revision, problem, created, silent_since)
+
+
+@functools.lru_cache(maxsize=4096)
+def _glance_statement(user_id: int | None, job_id: int) -> tuple[str, Any]:
+    """Writing this query takes Django many times as long as running it takes the database."""
+    columns = ("account", "owner", "state", "revision", "account__problem", "created", "silent_since")
+    return _visible_to(user_id).filter(pk=job_id).order_by().values_list(*columns).query.sql_with_params()
 
 
 def owned(user: Viewer, job_id: int) -> Job:
     if (job := get(user, job_id)).is_foreign:
         raise NotOwner(job)
     return job
+
+
+class Found:
+    """The visible jobs that match, the newest first. A slice reads its own rows and no others."""
+
+    def __init__(
+        self,
+        user: Viewer,
+        state: str = "",
+        cluster: str = "",
+        q: str = "",
+        owner: str = "",
+        group: str = "",
+        sweep: int | None = None,
+    ) -> None:
+        self._user = user
+        parts = [whose(matching(part, state, cluster, q), owner, group) for part in _own_and_shared(user)]
+        own, shared = ((part.filter(sweep=sweep) if sweep else part).values_list("pk", flat=True) for part in parts)
+        # One pass gives both the count and any page, and leaves no planner the choice of walking all jobs in order.
+        self.ids: list[int] = sorted(own.union(shared, all=True), reverse=True)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, part: slice) -> list[Job]:
+        return list(_marked(Job.objects.filter(pk__in=self.ids[part]), self._user.pk))
+
+
+def clusters_of(user: Viewer) -> QuerySet[Cluster]:
+    """Those of the jobs that the user sees."""
+    own, shared = (part.values("account") for part in _own_and_shared(user))
+    return Cluster.objects.filter(pk__in=Account.objects.filter(Q(pk__in=own) | Q(pk__in=shared)).values("cluster"))
+
+
+def _own_and_shared(user: Viewer) -> tuple[QuerySet[Job], QuerySet[Job]]:
+    """`visible_to` in two parts, each of which an index can answer."""
+    groups = Membership.objects.filter(user=user.pk).values("group")
+    shared = Job.objects.filter(owner__memberships__group__in=groups, owner__memberships__group=F("group"))
+    return Job.objects.filter(owner=user.pk).order_by(), shared.exclude(owner=user.pk).order_by()
 
 
 def whose(jobs: QuerySet[Job], owner: str, group: str) -> QuerySet[Job]:

@@ -1,16 +1,17 @@
 """A job's metrics over its epochs, or its steps."""
 
 import math
-import struct
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from django.conf import settings
 
-from jobs import disk
+from jobs import disk, outlines
 from jobs.models import Job, Series
 
-Point = tuple[float, float | None]
-_PACKED = struct.Struct("<dd")
+Point = outlines.Point
+LINE_POINTS = 2000
+PAGE_POINTS = 40_000  # of all of a job's lines together
 
 
 def append(
@@ -23,10 +24,11 @@ def append(
                 continue
             known[name] = job.series.create(name=name, source=source, axis=axis)
         series = known[name]
-        data = b"".join(_PACKED.pack(x, math.nan if y is None else y) for x, y in new)
-        disk.append(series.path, series.points * _PACKED.size, data)
+        data = b"".join(outlines.PACKED.pack(x, math.nan if y is None else y) for x, y in new)
+        disk.append(series.path, series.points * outlines.PACKED.size, data)
         is_summed_up = series.last_x is not None or not series.points
         series.points += len(new)
+        outlines.extend(series, series.points - len(new))
         if not (is_summed_up and _extend_summary(series, new)):
             sum_up(series)
         series.save()
@@ -54,6 +56,20 @@ def read(job: Job) -> dict[str, list[Point]]:
     return {series.name: points(series) for series in shown(job)}
 
 
+def charts(job: Job) -> dict[str, Any]:
+    lines = shown(job)
+    most = min(LINE_POINTS, PAGE_POINTS // max(1, len(lines)))
+    return {
+        "series": [[each.name, line(each, most)] for each in lines],
+        "axes": {each.name: each.axis for each in lines},
+    }
+
+
+def line(series: Series, most: int) -> list[Point]:
+    """As `thin` of its points, at a cost that does not grow with their number."""
+    return thin(outlines.points(series) if outlines.is_outlined(series.points) else points(series), most)
+
+
 def shown(job: Job) -> list[Series]:
     """One for each name: the hook's, or else the log's latest."""
     ranked = sorted(job.series.all(), key=lambda series: series.source == Series.Source.HOOK)
@@ -79,12 +95,4 @@ def thin(points: list[Point], most: int) -> list[Point]:
 
 
 def points(series: Series) -> list[Point]:
-    with series.path.open("rb") as file:
-        data = file.read(series.points * _PACKED.size)
-    found: list[Point] = []
-    for x, y in _PACKED.iter_unpack(data):
-        # A resumed job trains some epochs again, and those replace the ones that were lost.
-        while found and found[-1][0] >= x:
-            found.pop()
-        found.append((int(x) if x.is_integer() else x, None if math.isnan(y) else y))
-    return found
+    return outlines.plain(outlines.read(series, 0, series.points))

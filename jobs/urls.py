@@ -1,7 +1,7 @@
 from django.urls import path
 
 from jobs import actions
-from jobs.views import browse, detail, doctor, files, importing, listing, new, trial
+from jobs.views import browse, detail, doctor, files, importing, listing, live, new, trial
 
 app_name = "jobs"
 urlpatterns = [
@@ -12,7 +12,7 @@ urlpatterns = [
     path("jobs/new/forecast", new.forecast, name="forecast"),
     path("jobs/new/import", importing.report, name="import"),
     path("jobs/<int:job_id>", detail.page, name="detail"),
-    path("jobs/<int:job_id>/live", detail.live, name="live"),
+    path("jobs/<int:job_id>/live", live.poll, name="live"),
     path("jobs/<int:job_id>/again", new.again, name="again"),
     path("jobs/<int:job_id>/real", trial.submit_real, name="real"),
     path("jobs/<int:job_id>/resume", new.resume, name="resume"),

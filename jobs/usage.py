@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from django.db.models import Q
+
 from clusters.models import Pool
 from jobs.hours import sums
 from jobs.hours.spans import DAYS, Span
 from jobs.hours.sums import Hours
-from jobs.models import Start
 from jobs.occupancy import now
 
 
@@ -34,7 +35,7 @@ def report(days: int = DAYS) -> list[PoolReport]:
 
 def report_over(span: Span) -> tuple[list[PoolReport], Hours]:
     """Also the sum of all hours, with those that were spent in none of today's pools."""
-    spent = sums.totals(Start.objects.all(), span, "cluster", "pool")
+    spent = sums.totals(Q(), span, "cluster", "pool")
     reports = []
     for each in now.report():
         age = None if each.age_seconds is None else round(each.age_seconds, 1)

@@ -1,15 +1,20 @@
 """Lists in pages. The headers say what follows, so that a paged answer has the shape of a whole one."""
 
+import bisect
 import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Prefetch, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import Field, Query, Schema
 from ninja.responses import NinjaJSONEncoder
 from ninja.utils import contribute_operation_args
+
+from jobs.models import Job, Submission
+from jobs.queries import Found
 
 TOTAL = "X-Total-Count"
 
@@ -74,6 +79,20 @@ def newest_first(
         page.pop()
         _link_next(request, response, before=page[-1].pk)
     return page, total
+
+
+def newest_jobs(request: HttpRequest, response: HttpResponse, found: Found, asked: NewestPage) -> tuple[list[Job], int]:
+    """As `newest_first`."""
+    response[TOTAL] = len(found)
+    newer = 0 if asked.before is None else bisect.bisect_right(found.ids, -asked.before, key=operator.neg)
+    end = newer + asked.offset + asked.limit
+    if end < len(found):
+        _link_next(request, response, before=found.ids[end - 1])
+    page = found[end - asked.limit : end]
+    prefetch_related_objects(
+        page, Prefetch("submissions", Submission.objects.defer("submit_file", "options", "offsets"))
+    )
+    return page, len(found)
 
 
 def _link_next(request: HttpRequest, response: HttpResponse, **place: int) -> None:

@@ -59,9 +59,8 @@ def list_jobs(
 ) -> Json:
     if state not in ("", queries.ACTIVE, *State.values):
         raise Refusal.of_fields({"state": [f"Choose {queries.ACTIVE} or one of {', '.join(State.values)}."]})
-    jobs = queries.whose(queries.matching(queries.visible_to(request.user), state, cluster, q), owner, group)
-    jobs = jobs.filter(sweep=sweep) if sweep else jobs
-    page, count = paging.newest_first(request, response, jobs.prefetch_related("submissions"), asked)
+    found = queries.Found(request.user, state, cluster, q, owner, group, sweep)
+    page, count = paging.newest_jobs(request, response, found, asked)
     hints.watch(*page)
     return {"items": [shapes.job(job) for job in page], "count": count}
 

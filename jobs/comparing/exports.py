@@ -48,7 +48,7 @@ def chart(comparison: Comparison) -> dict[str, Any]:
         given = rows[job_id].arguments
         label = " ".join(f"{name.lstrip('-')}={given[name]}" for name in comparison.arguments if name in given)
         try:
-            points = series.thin(series.points(each), CHART_POINTS)
+            points = series.line(each, CHART_POINTS)
         except FileNotFoundError:  # its job has just been deleted
             continue
         label = f"#{job_id} {label or rows[job_id].name}"

@@ -14,7 +14,7 @@ from jobs.api.refusal import Refusal
 from jobs.hours import spans, sums
 from jobs.hours.spans import Span
 from jobs.hours.sums import Hours, Key
-from jobs.models import Group, Membership, Start
+from jobs.models import Group, Membership
 
 POOL, GROUP, USER = "pool", "group", "user"
 # A group's hours are all that its members spent, as its limits count them, or those of the jobs shared with it.
@@ -62,7 +62,7 @@ class History:
     counting: str
     filters: dict[str, str]
     scope: str
-    starts: QuerySet[Start]
+    starts: Q
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -76,7 +76,7 @@ class History:
         rows = [self._row(key, names.get(key[0]), hours) for key, hours in spent.items()]
         return sorted(rows, key=lambda row: (-row.hours.total, row.label))
 
-    @property
+    @cached_property
     def total(self) -> Hours:
         return sum(self._spent.values(), Hours())
 
@@ -95,7 +95,7 @@ class History:
         lines = [Line(part.label, hours) for part, hours in zip(named, each, strict=True)]
         return lines if len(named) == len(parts) else [*lines, Line(f"{len(parts) - len(named):,} others", rest)]
 
-    @property
+    @cached_property
     def steps(self) -> list[tuple[Span, Hours]]:
         return [
             (step, sum((line.hours[index] for line in self.lines), Hours()))
@@ -170,12 +170,12 @@ def read(viewer: Any, asked: Mapping[str, Any]) -> History:
     if (counting := given["counting"] or MEMBERS) not in (MEMBERS, SHARED):
         raise Refusal.of_fields({"counting": [f"Choose {MEMBERS} or {SHARED}."]})
     span, scope = spans.read(given["since"], given["until"]), _scope(viewer, filters)
-    starts = Start.objects.filter(owner=viewer.pk) if scope == "own" else Start.objects.all()
+    starts = Q(owner=viewer.pk) if scope == "own" else Q()
     for name, value in filters.items():
         if (name, counting) == (GROUP, MEMBERS):
-            starts = starts.filter(owner__in=_memberships(MEMBERS).filter(group__name=value).values("user"))
+            starts &= Q(owner__in=_memberships(MEMBERS).filter(group__name=value).values("user"))
         else:
-            starts = starts.filter(**{_LOOKUPS.get(name, name): value})
+            starts &= Q(**{_LOOKUPS.get(name, name): value})
     return History(span, by, counting, filters, scope, starts)
 
 

@@ -8,11 +8,11 @@ from datetime import UTC, date, datetime, timedelta
 from django.utils import timezone
 
 from jobs.api.refusal import Refusal
+from jobs.models.tallies import MONDAY
 
 DAYS = 30
 MOST_STEPS = 130
 _STEPS = (timedelta(minutes=5), timedelta(hours=1), timedelta(days=1), timedelta(weeks=1))
-_MONDAY = datetime(1969, 12, 29, tzinfo=UTC)
 _YEARS = range(1970, 3000)
 
 
@@ -36,7 +36,7 @@ class Span:
     @property
     def origin(self) -> datetime:
         """Where the first step begins: on the hour, at midnight in UTC, or on a Monday."""
-        return self.since - (self.since - _MONDAY) % min(self.step, _STEPS[-1])
+        return self.since - (self.since - MONDAY) % min(self.step, _STEPS[-1])
 
     @property
     def steps(self) -> list["Span"]:

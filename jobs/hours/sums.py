@@ -2,26 +2,31 @@
 
 A start is one or two pieces: what was kept, and what an eviction lost. Within a piece each figure grows at a constant
 rate, so clipping it to a span, or sharing it among a chart's steps, needs only its two ends.
+
+The whole days of a span are read from the tallies. Only its two edges, and the starts that are not tallied, are summed
+from pieces. One statement reads both, so a start that is being tallied counts once.
 """
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection
-from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.db.models import Case, F, Q, Value, When
 from django.db.models.expressions import Combinable
 from django.utils import timezone
 
 from jobs.hours.spans import Span
-from jobs.models import Start
+from jobs.models import Start, tallies
+from jobs.models.tallies import DAY, MONDAY, Tally
 
 Key = tuple[int | None, str]  # an id, and a name within it
 DIGITS = 6
 
 _RATES = ("total", "lost", "saved", "measured", "idle")
+_SPLITS = {Tally.Split.PLACE: {"cluster", "pool"}, Tally.Split.PERSON: {"owner", "group"}}
 # Django's own arithmetic on times calls back into Python for each row on SQLite.
 _DIALECTS = {
     "sqlite": {
@@ -42,25 +47,26 @@ _DIALECTS = {
 # Times are in seconds from the span's origin. A fence keeps a step from being worked out anew wherever it is used.
 _PIECES = """
 WITH timed AS (
-    SELECT key_id, key_name, gpus, evicted, measured, idle, measured_at_save, idle_at_save,
+    SELECT key_id, key_name, since, until, begins, ends, gpus, evicted, measured, idle,
+        measured_at_save, idle_at_save,
         {began} - {origin} AS began, {last_save} - {origin} AS last_save, COALESCE({ended} - {origin}, {now}) AS ended
     FROM ({starts}) AS chosen {fence}
 ), split AS (
-    SELECT key_id, key_name, gpus, evicted, began, ended,
+    SELECT key_id, key_name, since, until, begins, ends, gpus, evicted, began, ended,
         CASE WHEN evicted THEN {greatest}(began, {least}(COALESCE(last_save, began), ended)) ELSE ended END AS kept,
         CASE WHEN evicted THEN measured_at_save ELSE measured END AS measured,
         CASE WHEN evicted THEN idle_at_save ELSE idle END AS idle
     FROM timed WHERE ended >= began {fence}
 ), pieces AS (
-    SELECT key_id, key_name, 1 AS starts, 0 AS evictions,
-        {least}({greatest}(began, {since}), {until}) AS head, {greatest}({least}(kept, {until}), {since}) AS tail,
+    SELECT key_id, key_name, begins AS starts, 0 AS evictions,
+        {least}({greatest}(began, since), until) AS head, {greatest}({least}(kept, until), since) AS tail,
         gpus AS total, 0 AS lost, CASE WHEN evicted THEN gpus ELSE 0 END AS saved,
         measured / {greatest}(kept - began, measured / gpus, 0.001) AS measured,
         idle / {greatest}(kept - began, measured / gpus, 0.001) AS idle
     FROM split
     UNION ALL
-    SELECT key_id, key_name, 0, CASE WHEN ended <= {until} THEN 1 ELSE 0 END,
-        {least}({greatest}(kept, {since}), {until}), {greatest}({least}(ended, {until}), {since}), gpus, gpus, 0, 0, 0
+    SELECT key_id, key_name, 0, ends,
+        {least}({greatest}(kept, since), until), {greatest}({least}(ended, until), since), gpus, gpus, 0, 0, 0
     FROM split WHERE evicted
 )
 """
@@ -106,15 +112,21 @@ class Hours:
         return {name: None if hours is None else round(float(hours), 9) for name, hours in named.items()}
 
 
-def totals(starts: QuerySet[Start], span: Span, key_id: str, key_name: str = "") -> dict[Key, Hours]:
-    """By the values of one or two fields."""
+def totals(starts: Q, span: Span, key_id: str, key_name: str = "") -> dict[Key, Hours]:
+    """By the values of one or two fields. `starts` may name a start's cluster, pool, owner and group."""
     sums = ", ".join(f"SUM({rate} * (tail - head)) / 3600" for rate in _RATES)
-    select = f"SELECT key_id, key_name, {sums}, SUM(starts), SUM(evictions) FROM pieces GROUP BY key_id, key_name"
-    rows = _run(select, starts, span, F(key_id), F(key_name) if key_name else Value(""))
-    return {(pk, name): Hours(*figures) for pk, name, *figures in rows}
+    tallied = ", ".join(f"{_seconds(rate)} / 3600" for rate in _RATES)
+    select = " UNION ALL ".join(
+        f"SELECT key_id, key_name, {figures}, SUM(starts), SUM(evictions) FROM {source} GROUP BY key_id, key_name"
+        for figures, source in ((sums, "pieces"), (tallied, "tallied"))
+    )
+    found: dict[Key, Hours] = defaultdict(Hours)
+    for pk, name, *figures in _run(select, starts, span, F(key_id), F(key_name) if key_name else Value(""), weeks=True):
+        found[pk, name] += Hours(*figures)
+    return {key: hours for key, hours in found.items() if hours.starts}
 
 
-def by_step(starts: QuerySet[Start], span: Span, lines: Sequence[Q]) -> list[list[Hours]]:
+def by_step(starts: Q, span: Span, lines: Sequence[Q]) -> list[list[Hours]]:
     """For the starts of each of `lines`, and then for all others: their hours in each of the span's steps."""
     step, count = span.step.total_seconds(), len(span.steps)
     index = _DIALECTS[connection.vendor]["floor"].format(f"moment / {step}")
@@ -126,10 +138,15 @@ def by_step(starts: QuerySet[Start], span: Span, lines: Sequence[Q]) -> list[lis
     )
     sums = ", ".join(f"SUM({rate}), SUM({rate} * moment)" for rate in _RATES)
     select = f"SELECT key_id, {index}, {sums} FROM ({edges}) AS edges GROUP BY 1, 2"
+    # A tally lies within one step. It switches no rate, and only adds to that step.
+    within = f"(day - ({(span.origin - MONDAY).days})) / {span.step.days or 1}"
+    tallied = ", ".join(f"0, -{_seconds(rate)}" for rate in _RATES)
+    select += f" UNION ALL SELECT key_id, {within}, {tallied} FROM tallied GROUP BY 1, 2"
     line = Case(*(When(chosen, then=number) for number, chosen in enumerate(lines)), default=Value(len(lines)))
     changes: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0] * 2 * len(_RATES))
-    for number, position, *figures in _run(select, starts, span, line, Value("")):
-        changes[number, int(position)] = figures
+    for number, position, *figures in _run(select, starts, span, line, Value(""), weeks=span.step > DAY):
+        key = number, int(position)
+        changes[key] = [had + more for had, more in zip(changes[key], figures, strict=True)]
 
     found: list[list[Hours]] = []
     for number in range(len(lines) + 1):
@@ -145,25 +162,85 @@ def by_step(starts: QuerySet[Start], span: Span, lines: Sequence[Q]) -> list[lis
     return found
 
 
-def _run(select: str, starts: QuerySet[Start], span: Span, key_id: Combinable, key_name: Combinable) -> list[Any]:
+def _seconds(amount: str) -> str:
+    return f"CAST(SUM({amount}) AS DOUBLE PRECISION) / {tallies.PER_SECOND}"
+
+
+def _run(select: str, starts: Q, span: Span, key_id: Combinable, key_name: Combinable, weeks: bool) -> list[Any]:
+    """`select` reads from `pieces` and `tallied`."""
     now = timezone.now()
     if span.since >= now:
         return []
-    past = dataclasses.replace(span, until=min(span.until, now))
-    columns = ("gpus", "began", "last_save", "ended", "evicted", "measured", "idle", "measured_at_save", "idle_at_save")
-    rows = starts.filter(gpus__gt=0, began__lt=past.until).order_by().values(*columns, key_id=key_id, key_name=key_name)
-    # Apart, since with an OR between them SQLite would leave the index for the rows.
-    chosen, parameters = (
-        rows.filter(ended__gt=past.since).union(rows.filter(ended=None), all=True).query.sql_with_params()
-    )
-    dialect, origin = _DIALECTS[connection.vendor], span.origin
+    past = Span(span.since, min(span.until, now))
+    days = range((past.since - MONDAY) // DAY + 1, (past.until - MONDAY) // DAY) if span.step >= DAY else range(0)
+    keys = {"key_id": key_id, "key_name": key_name}
+    chosen, parameters = _starts(starts, keys, past, days, span.origin)
+    tallied, more = _tallies(starts, keys, days, weeks)
+    dialect = _DIALECTS[connection.vendor]
     pieces = _PIECES.format(
         starts=chosen,
-        origin=origin.timestamp(),
-        **{name: (moment - origin).total_seconds() for name, moment in {**vars(past), "now": now}.items()},
+        origin=span.origin.timestamp(),
+        now=(now - span.origin).total_seconds(),
         **{name: dialect["seconds"].format(name) for name in ("began", "last_save", "ended")},
         **dialect,
     )
     with connection.cursor() as cursor:
-        cursor.execute(pieces + select, parameters)
+        cursor.execute(f"{pieces}, tallied AS ({tallied}) {select}", [*parameters, *more])
         return list(cursor.fetchall())
+
+
+def _starts(starts: Q, keys: dict[str, Any], span: Span, days: range, origin: datetime) -> tuple[str, list[Any]]:
+    """Each with the part of the span that no tally covers, and whether its beginning and its end count there."""
+    columns = ("gpus", "began", "last_save", "ended", "evicted", "measured", "idle", "measured_at_save", "idle_at_save")
+    rows = Start.objects.filter(starts, gpus__gt=0).order_by().values("tallied", *columns, **keys)
+    source, own = rows.query.sql_with_params()
+    # Each is a range of the index. With an OR between them SQLite would leave the index for the rows.
+    parts: list[tuple[Span, int, str, list[Any]]] = [
+        (span, 1, "tallied = FALSE AND ended IS NULL", []),
+        (span, 1, "tallied = FALSE AND ended > %s", [span.since]),
+    ]
+    ending = "tallied = TRUE AND ended > %s AND ended < %s"
+    head = Span(span.since, MONDAY + days.start * DAY) if days else span
+    parts.append((head, 1, ending, [head.since, head.until + tallies.LONGEST]))
+    if days:
+        tail = Span(MONDAY + days.stop * DAY, span.until)
+        latest = tail.until + tallies.LONGEST
+        parts.append((tail, 0, f"{ending} AND began < %s", [tail.since, latest, tail.since]))
+        parts.append((tail, 1, f"{ending} AND began >= %s", [tail.since - timedelta.resolution, latest, tail.since]))
+    selects, parameters = [], []
+    for part, begins, condition, moments in parts:
+        since, until = ((edge - origin).total_seconds() for edge in (part.since, part.until))
+        selects.append(
+            f"SELECT source.*, CAST({since} AS DOUBLE PRECISION) AS since, CAST({until} AS DOUBLE PRECISION) AS until, "
+            f"{begins} AS begins, CASE WHEN ended <= %s THEN 1 ELSE 0 END AS ends "
+            f"FROM ({source}) AS source WHERE began < %s AND {condition}"
+        )
+        end, *edges = map(connection.ops.adapt_datetimefield_value, (part.until, *moments))
+        parameters += [end, *own, end, *edges]
+    return " UNION ALL ".join(selects), parameters
+
+
+def _tallies(starts: Q, keys: dict[str, Any], days: range, weeks: bool) -> tuple[str, list[Any]]:
+    """The fewest rows that cover these days and tell apart what is asked about."""
+    named = set().union(*map(_fields, (starts, *keys.values())))
+    split = next((split for split, fields in _SPLITS.items() if named <= fields), Tally.Split.BOTH)
+    rows = Tally.objects.filter(starts, split=split).values("days", "day", *tallies.AMOUNTS, **keys)
+    source, own = rows.query.sql_with_params()
+    first, last = days.start + -days.start % 7, days.stop - days.stop % 7
+    periods = [(1, days.start, days.stop)]
+    if weeks and first < last:
+        periods = [(1, days.start, first), (7, first, last), (1, last, days.stop)]
+    selects = (
+        f"SELECT * FROM ({source}) AS source WHERE days = {length} AND day >= {head} AND day < {tail}"
+        for length, head, tail in periods
+    )
+    return " UNION ALL ".join(selects), [*own] * len(periods)
+
+
+def _fields(expression: Any) -> set[str]:
+    if isinstance(expression, Case):
+        return {name for case in expression.cases for name in _fields(case.condition)}
+    if isinstance(expression, Q):
+        names = (_fields(each) if isinstance(each, Q) else {each[0].partition("__")[0]} for each in expression.children)  # type: ignore[index]
+        return set().union(*names)
+    return {expression.name} if isinstance(expression, F) else set()

@@ -1,4 +1,4 @@
-from jobs.models import datasets, notifications, secrets  # noqa: F401
+from jobs.models import datasets, notifications, secrets, tallies  # noqa: F401
 from jobs.models.examination import Examination
 from jobs.models.files import Artifact, Blob, Input, OriginFile, Series
 from jobs.models.groups import Group, Membership

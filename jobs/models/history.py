@@ -1,10 +1,38 @@
+from typing import Any
+
 from django.conf import settings
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from clusters.models import Cluster
+from jobs.models import tallies
 from jobs.models.job import Job
 from jobs.models.submission import Submission
+
+
+class Starts(models.QuerySet["Start"]):
+    """Whatever changes a start's hours first takes it out of the tallies."""
+
+    def update(self, **fields: Any) -> int:
+        with transaction.atomic(savepoint=False):
+            if any(self.model._meta.get_field(name).attname in tallies.SOURCES for name in fields):  # type: ignore[union-attr]
+                self.untally()
+            return super().update(**fields)
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        with transaction.atomic(savepoint=False):
+            self.untally()
+            return super().delete()
+
+    def untally(self) -> None:
+        """Call in a transaction. Those that are not tallied are locked too, so that they stay so until it ends."""
+        rows = self.select_for_update(of=["self"], no_key=True).order_by("pk")
+        if tallied := [row for row in rows.values_list("id", "tallied", *tallies.SOURCES, named=True) if row.tallied]:
+            sheet = tallies.Sheet()
+            for row in tallied:
+                sheet.enter(row, sign=-1)
+            sheet.write()
+            Start.objects.filter(pk__in=[row.id for row in tallied]).update(tallied=False)
 
 
 class Start(models.Model):
@@ -49,16 +77,21 @@ class Start(models.Model):
     epoch_began = models.DateTimeField(null=True)
     epoch_seconds = models.FloatField(null=True, help_text="A moving average.")
     inherited_steps = models.PositiveIntegerField(default=0, help_text="Of the epoch under way, from a checkpoint.")
+    tallied = models.BooleanField(default=False, help_text="Its hours are in the tallies.")
+
+    objects = Starts.as_manager()
 
     class Meta:
         ordering = ["number"]
         constraints = [models.UniqueConstraint(fields=["submission", "folder"], name="start_folder")]
         indexes = [
             models.Index(fields=["ended"]),
+            models.Index(fields=["owner", "ended", "began", "gpus"], name="start_quota"),
+            models.Index(fields=["began", "gpus", "cluster", "pool"], name="start_waits"),
             # All that GPU-hours are summed from, so that no row is read: each holds a long list of packages.
             models.Index(
                 fields=[
-                    *("ended", "began", "last_save", "evicted", "gpus", "cluster", "pool", "owner", "group"),
+                    *("tallied", "ended", "began", "last_save", "evicted", "gpus", "cluster", "pool", "owner", "group"),
                     *("measured", "idle", "measured_at_save", "idle_at_save"),
                 ],
                 name="start_hours",
@@ -67,6 +100,18 @@ class Start(models.Model):
 
     def __str__(self) -> str:
         return f"start {self.number}"
+
+    def save(self, *arguments: Any, **options: Any) -> None:
+        with transaction.atomic(savepoint=False):
+            if self.pk:
+                Start.objects.filter(pk=self.pk).untally()
+            self.tallied = False
+            super().save(*arguments, **options)
+
+    def delete(self, *arguments: Any, **options: Any) -> tuple[int, dict[str, int]]:
+        with transaction.atomic(savepoint=False):
+            Start.objects.filter(pk=self.pk).untally()
+            return super().delete(*arguments, **options)
 
     @property
     def folder_number(self) -> int:

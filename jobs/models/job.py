@@ -100,6 +100,8 @@ class Job(models.Model):
             models.Index(fields=["owner", "-id"]),
             models.Index(fields=["owner", "state", "-id"]),
             models.Index(fields=["state", "finished"]),
+            # All that a list is filtered by, apart from words.
+            models.Index(fields=["owner", "group", "state", "account", "sweep", "id"], name="job_lists"),
         ]
 
     def __str__(self) -> str:

@@ -60,6 +60,8 @@ class Submission(models.Model):
             models.Index(fields=["account"], condition=models.Q(closed=False), name="open_submissions"),
             models.Index(fields=["id"], condition=models.Q(closed=False, admitted=False), name="waiting_submissions"),
             models.Index(fields=["job"], condition=models.Q(closed=False, admitted=True), name="admitted_submissions"),
+            models.Index(fields=["account", "times_due"], name="times_to_ask"),
+            models.Index(fields=["account", "tidy_due"], name="folders_to_tidy"),
         ]
 
     def __str__(self) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.utils import timezone
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -15,7 +15,7 @@ from jobs.attention import concerns
 from jobs.hours import sums
 from jobs.hours.spans import DAYS, Span
 from jobs.hours.sums import Hours
-from jobs.models import Job, Start
+from jobs.models import Job
 from jobs.occupancy import now
 from jobs.states import State
 
@@ -110,7 +110,7 @@ def _hours(clusters: list[now.ClusterNow]) -> Iterator[Metric]:
     """With the hours that were spent in none of today's pools, so that a sum over the labels is whole."""
     names = {each.cluster.pk: each.cluster.name for each in clusters}
     spent = {(each.cluster.name, pool): Hours() for each in clusters for pool in each.pools}
-    for (cluster_id, pool), hours in sums.totals(Start.objects.all(), Span.last(), "cluster", "pool").items():
+    for (cluster_id, pool), hours in sums.totals(Q(), Span.last(), "cluster", "pool").items():
         key = (names.get(cluster_id or 0, ""), pool)
         spent[key] = spent.get(key, Hours()) + hours
     for name, what in _HOURS.items():

@@ -21,20 +21,7 @@ def page(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queries.get(request.user, job_id)
     hints.watch(job)
     rendered = sections.render(job, everything="all" in request.GET)
-    return render(request, "jobs/detail.html", {"job": job, "sections": rendered, "stamp": sections.stamp(job)})
-
-
-@login_required
-@never_cache
-def live(request: HttpRequest, job_id: int) -> HttpResponse:
-    job = queries.get(request.user, job_id)
-    hints.watch(job)
-    stamp = sections.stamp(job)
-    if request.GET.get("stamp") == stamp:
-        return HttpResponse(status=204)
-    rendered = sections.render(job, everything="all" in request.GET)
-    changed = rendered.unlike(request.GET.get("seen", "").split("."))
-    return render(request, "jobs/update.html", {"job": job, "sections": rendered, "stamp": stamp, "changed": changed})
+    return render(request, "jobs/detail.html", {"job": job, "sections": rendered})
 
 
 @login_required

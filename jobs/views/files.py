@@ -8,22 +8,17 @@ from django.views.decorators.cache import never_cache
 
 from jobs import downloads, logs, queries, series
 
-CHART_POINTS = 2000
-
 
 @login_required
 @never_cache
 def charts(request: HttpRequest, job_id: int) -> HttpResponseBase:
-    shown = series.shown(queries.get(request.user, job_id))
-    lines = [[each.name, series.thin(series.points(each), CHART_POINTS)] for each in shown]
-    return JsonResponse({"series": lines, "axes": {each.name: each.axis for each in shown}})
+    return JsonResponse(series.charts(queries.get(request.user, job_id)))
 
 
 @login_required
 @never_cache
 def log_view(request: HttpRequest, job_id: int) -> HttpResponseBase:
-    offset = request.GET.get("offset", "")[:18]
-    view = logs.view(queries.get(request.user, job_id), int(offset) if offset.isdecimal() else 0)
+    view = logs.view(queries.get(request.user, job_id), logs.offset(request.GET.get("offset", "")))
     return JsonResponse(dataclasses.asdict(view))
 
 

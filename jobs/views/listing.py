@@ -5,7 +5,6 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from clusters.models import Cluster
 from jobs import hints, protection, queries
 from jobs.groups.privacy import Veil
 from jobs.states import State
@@ -14,14 +13,10 @@ from jobs.sweeps import finding
 
 @login_required
 def jobs(request: HttpRequest) -> HttpResponse:
-    chosen = {name: request.GET.get(name, "") for name in ("state", "cluster", "q")}
-    whose = {name: request.GET.get(name, "") for name in ("owner", "group")}
-    visible = queries.visible_to(request.user)
-    jobs = queries.whose(queries.matching(visible, *chosen.values()), **whose)
-    if sweep := finding.asked_for(request.user, request.GET.get("sweep", "")):
-        jobs = jobs.filter(sweep=sweep)
-    chosen |= whose
-    page = Paginator(jobs, 50).get_page(request.GET.get("page"))
+    chosen = {name: request.GET.get(name, "") for name in ("state", "cluster", "q", "owner", "group")}
+    sweep = finding.asked_for(request.user, request.GET.get("sweep", ""))
+    found = queries.Found(request.user, **chosen, sweep=sweep.pk if sweep else None)
+    page = Paginator(found, 50).get_page(request.GET.get("page"))
     hints.watch(*page)
     rows = [(Veil(job, every_account=False).job(), None if job.is_finished else protection.of(job)) for job in page]
     versions = [(job.pk, job.revision, verdict and verdict.source) for job, verdict in rows]
@@ -33,5 +28,5 @@ def jobs(request: HttpRequest) -> HttpResponse:
         unchanged = request.GET.get("stamp") == stamp
         return HttpResponse(status=204) if unchanged else render(request, "jobs/table.html", context)
     states = [(queries.ACTIVE, "Unfinished"), *State.choices]
-    clusters = Cluster.objects.filter(accounts__in=visible.values("account")).distinct()
+    clusters = queries.clusters_of(request.user)
     return render(request, "jobs/list.html", {**context, "states": states, "clusters": clusters})

@@ -2,9 +2,13 @@
 
 import zlib
 from dataclasses import dataclass
+from datetime import datetime
 
+from django.conf import settings
 from django.db.models import Q, Sum
 from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 
 from jobs import actions, checkpoints, protection, series, trials
@@ -25,12 +29,10 @@ SHOWN_ARTIFACTS = 8
 @dataclass(frozen=True)
 class Sections:
     html: dict[str, SafeString]
+    digests: list[str]
+    poll_url: str
     points: int
     readings: int
-
-    @property
-    def digests(self) -> list[str]:
-        return [f"{zlib.crc32(text.encode()):x}" for text in self.html.values()]
 
     def unlike(self, digests: list[str]) -> dict[str, SafeString]:
         seen = set(zip(NAMES, digests, strict=False))
@@ -41,13 +43,14 @@ class Sections:
         }
 
 
-def stamp(job: Job) -> str:
-    """Changes whenever a section could have."""
-    unrecorded = f"{job.account.problem}{protection.of(job)}"  # a verdict can change by time alone
-    return f"{job.revision}.{zlib.crc32(unrecorded.encode()):x}"
+def stamp(revision: int, problem: str, silent_since: datetime | None) -> str:
+    """Changes whenever a section could have. A job's protection can change by time alone."""
+    is_silent = silent_since and (timezone.now() - silent_since).total_seconds() >= settings.SILENT_SECONDS
+    return f"{revision}.{zlib.crc32(f'{problem}{is_silent}'.encode()):x}"
 
 
 def render(job: Job, everything: bool) -> Sections:
+    stamped = stamp(job.revision, job.account.problem, job.silent_since)
     veil = Veil(job)
     job = veil.job()
     events, more_events = timeline.lines(job, everything)
@@ -97,4 +100,6 @@ def render(job: Job, everything: bool) -> Sections:
         "more_artifacts": artifacts.count() - len(shown),
     }
     html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}
-    return Sections(html, job.series.aggregate(total=Sum("points"))["total"] or 0, examination.readings)
+    digests = [f"{zlib.crc32(text.encode()):x}" for text in html.values()]
+    url = f"{reverse('jobs:live', args=[job.pk])}?{'all&' * everything}stamp={stamped}&seen={'.'.join(digests)}"
+    return Sections(html, digests, url, job.series.aggregate(total=Sum("points"))["total"] or 0, examination.readings)

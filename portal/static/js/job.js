@@ -1,4 +1,5 @@
-// The poller says how long the log, the metrics and the telemetry are. Each is fetched when it has grown.
+// The poller says how long the log, the metrics and the telemetry are. A poll says how much of each the page has, and
+// its answer brings what has grown. What no poll has brought, as at first, is fetched.
 import { Charts } from "./charts.js";
 import { metrics, telemetry } from "./job-charts.js";
 import { Log } from "./log.js";
@@ -6,9 +7,22 @@ import { Log } from "./log.js";
 function follow(measure, view) {
   let shown = "0";
   let busy = false;
+  let told = null;
+  function tell({ detail }) {
+    if (detail.elt.id !== "poller") return;
+    told = busy ? null : shown;
+    if (busy) return;
+    detail.parameters[measure] = shown;
+    if ("offset" in view) detail.parameters.offset = view.offset;
+  }
   async function catchUp() {
     const wanted = document.getElementById("poller").dataset[measure];
     if (busy || wanted === shown) return;
+    const news = document.getElementById(`news-${measure}`);
+    if (news && told === shown) {
+      shown = wanted;
+      return view.show(JSON.parse(news.textContent));
+    }
     busy = true;
     try {
       const response = await fetch(view.url);
@@ -20,6 +34,7 @@ function follow(measure, view) {
     busy = false;
     catchUp();
   }
+  document.addEventListener("htmx:configRequest", tell);
   document.addEventListener("htmx:afterSettle", catchUp);
   catchUp();
 }

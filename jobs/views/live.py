@@ -1,0 +1,90 @@
+"""A job page's poll. Its answer brings the sections that differ, and what is new of the log and the charts.
+
+Most polls find nothing new, and cost one small query. For the others, all pages of a job share one rendering.
+"""
+
+import dataclasses
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.html import json_script
+from django.views.decorators.cache import never_cache
+
+from jobs import hints, logs, queries, series
+from jobs.doctoring import showing
+from jobs.models import Job
+from jobs.views import sections
+
+SHARED_SECONDS = 3  # every open page has polled by then
+WATCH_AGAIN_SECONDS = 1
+
+Value = TypeVar("Value")
+
+
+class _Recent:
+    """What this process has just worked out. Of several threads that want one value, only the first makes it."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._lock = threading.Lock()
+        self._entries: dict[Hashable, tuple[float, threading.Lock, list[Any]]] = {}
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            now = time.monotonic()
+            while self._entries and self._entries[oldest := next(iter(self._entries))][0] < now:
+                del self._entries[oldest]
+            _, making, made = self._entries.setdefault(key, (now + self._seconds, threading.Lock(), []))
+        with making:
+            if not made:
+                made.append(make())
+        return cast(Value, made[0])
+
+
+_shared, _watched = _Recent(SHARED_SECONDS), _Recent(WATCH_AGAIN_SECONDS)
+
+
+@login_required
+@never_cache
+def poll(request: HttpRequest, job_id: int) -> HttpResponse:
+    seen, asked = queries.glance(request.user, job_id), request.GET
+    if not seen.is_finished:
+        _watched.get(seen.account_id, lambda: hints.watch_account(seen.account_id))
+    stamp, everything = sections.stamp(seen.revision, seen.problem, seen.silent_since), "all" in asked
+    if asked.get("stamp") == stamp:
+        return HttpResponse(status=204)
+
+    def render() -> tuple[Job, sections.Sections]:
+        job = queries.get(request.user, job_id)
+        return job, sections.render(job, everything)
+
+    key = (job_id, seen.created, stamp, seen.is_foreign, everything)
+    job, rendered = _shared.get(key, render) if "stamp" in asked else render()
+    changed = rendered.unlike(asked.get("seen", "").split("."))
+    context = {"job": job, "sections": rendered, "changed": changed, "news": _news(request, job, rendered)}
+    return HttpResponse(render_to_string("jobs/update.html", context))
+
+
+def _news(request: HttpRequest, job: Job, rendered: sections.Sections) -> list[str]:
+    """The page says how much it has of each. What has grown comes as its own route would give it."""
+    asked, news = request.GET, []
+    if asked.get("logSize", str(job.log_size)) != str(job.log_size):
+        view = logs.view(job, logs.offset(asked.get("offset", "")))
+        news.append(json_script(dataclasses.asdict(view), "news-logSize"))
+    charts: tuple[tuple[str, int, Callable[[Job], object]], ...] = (
+        ("points", rendered.points, series.charts),
+        ("readings", rendered.readings, showing.telemetry),
+    )
+    for measure, amount, read in charts:
+        if asked.get(measure, str(amount)) != str(amount):
+            news.append(_chart(job, measure, amount, read))
+    return list(news)
+
+
+def _chart(job: Job, measure: str, amount: int, read: Callable[[Job], object]) -> Any:
+    return _shared.get((job.pk, job.created, measure, amount), lambda: json_script(read(job), f"news-{measure}"))

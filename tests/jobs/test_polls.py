@@ -1,0 +1,52 @@
+"""What a job page's poll brings, and to whom."""
+
+import json
+import re
+from datetime import timedelta
+
+from django.utils import timezone
+
+from jobs import logs, series
+from jobs.models import Job
+from jobs.transitions import locked
+from tests import labs
+from tests.jobs.test_pages import HOSTILE, poll_url
+
+
+def news(update):
+    return {name: json.loads(text) for name, text in re.findall(r'id="news-(\w+)"[^>]*>([^<]*)</script>', update)}
+
+
+def test_a_poll_brings_what_has_grown_as_its_own_route_would(alice):
+    job = alice.submit()
+    url = poll_url(alice.page(job.get_absolute_url()))
+    with locked(job.pk) as current:
+        logs.append(current, f"one\n{HOSTILE}\n".encode())
+        series.append(current, {HOSTILE: [(1, 0.5)]})
+    routes = {"logSize": "log/view?offset=4", "points": "charts", "readings": "telemetry"}
+    wanted = {name: alice.browser.get(f"/jobs/{job.pk}/{route}").json() for name, route in routes.items()}
+    assert news(alice.page(f"{url}&logSize=4&offset=4&points=0&readings=7")) == wanted
+    assert news(alice.page(f"{url}&logSize={current.log_size}&offset=x&points=1&readings=0")) == {}
+
+
+def test_pages_share_a_rendering_but_never_the_owners_with_others(alice, bob, staff, django_assert_max_num_queries):
+    lab = labs.group("vision", alice, bob, staff)
+    job = alice.submit(group="vision")
+    url = f"/jobs/{job.pk}/live?stamp=old"
+    assert "Job folder" in alice.page(url)
+    shown = bob.page(url)
+    assert "Job folder" not in shown
+    with django_assert_max_num_queries(3):
+        assert staff.page(url) == shown
+    lab.memberships.filter(user=bob.user).delete()
+    assert bob.browser.get(url).status_code == 404
+    assert bob.browser.get(f"/jobs/{'9' * 30}/live").status_code == 404
+
+
+def test_a_poll_tells_of_a_silence_that_only_time_has_made_long(alice, settings):
+    job = alice.submit()
+    Job.objects.update(state="running", silent_since=timezone.now() - timedelta(seconds=100))
+    url = poll_url(alice.page(job.get_absolute_url()))
+    assert alice.browser.get(url).status_code == 204
+    settings.SILENT_SECONDS = 50
+    assert "Unprotected so far" in alice.page(url)
