@@ -110,7 +110,7 @@ def _records(series: Series, size: int) -> list[_Record]:
     blocks = (read(series, number * size, size + 1)[:-1] for number in range(had, wanted))
     if missing := b"".join(_RECORD.pack(*_record(block)) for block in blocks):
         # A full disk must not keep anyone from reading.
-        with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as cache:
+        with contextlib.suppress(OSError), os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as cache:
             cache.seek(had * _RECORD.size)
             cache.write(missing)
             cache.flush()

@@ -9,13 +9,13 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
 from django.core.exceptions import EmptyResultSet, PermissionDenied
 from django.db import connection
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import Http404
 
 from clusters.models import Account, Cluster
 from jobs.api.refusal import Refusal
 from jobs.models import Job, Membership
-from jobs.states import FINISHED
+from jobs.states import FINISHED, State
 
 ACTIVE = "active"
 Viewer = AbstractBaseUser | AnonymousUser
@@ -38,9 +38,12 @@ def visible_to(user: Viewer) -> QuerySet[Job]:
 
 
 def _visible_to(user_id: int | None) -> QuerySet[Job]:
+    return _marked(Job.objects.filter(Q(owner=user_id) | _shared_with(user_id)), user_id)
+
+
+def _shared_with(user_id: int | None) -> Q:
     groups = Membership.objects.filter(user=user_id).values("group")
-    has_owner = Exists(Membership.objects.filter(group=OuterRef("group"), user=OuterRef("owner")))
-    return _marked(Job.objects.filter(Q(owner=user_id) | Q(has_owner, group__in=groups)), user_id)
+    return Q(Exists(Membership.objects.filter(group=OuterRef("group"), user=OuterRef("owner"))), group__in=groups)
 
 
 def _marked(jobs: QuerySet[Job], user_id: int | None) -> QuerySet[Job]:
@@ -133,9 +136,8 @@ def clusters_of(user: Viewer) -> QuerySet[Cluster]:
 
 def _own_and_shared(user: Viewer) -> tuple[QuerySet[Job], QuerySet[Job]]:
     """`visible_to` in two parts, each of which an index can answer."""
-    groups = Membership.objects.filter(user=user.pk).values("group")
-    shared = Job.objects.filter(owner__memberships__group__in=groups, owner__memberships__group=F("group"))
-    return Job.objects.filter(owner=user.pk).order_by(), shared.exclude(owner=user.pk).order_by()
+    jobs = Job.objects.order_by()
+    return jobs.filter(owner=user.pk), jobs.exclude(owner=user.pk).filter(_shared_with(user.pk))
 
 
 def whose(jobs: QuerySet[Job], owner: str, group: str) -> QuerySet[Job]:
@@ -148,9 +150,10 @@ def matching(jobs: QuerySet[Job], state: str, cluster: str, words: str) -> Query
     # PostgreSQL cannot even compare with a null character.
     state, cluster, words = (text.replace("\0", " ").strip() for text in (state, cluster, words))
     if state:
-        jobs = jobs.exclude(state__in=FINISHED) if state == ACTIVE else jobs.filter(state=state)
+        # By exclusion, or SQLite would begin with everybody's jobs in that state.
+        jobs = jobs.exclude(state__in=FINISHED if state == ACTIVE else {*State.values} - {state})
     if cluster:
-        jobs = jobs.filter(account__cluster__name=cluster)
+        jobs = jobs.filter(account__in=Account.objects.filter(cluster__name=cluster))
     for word in words[:300].split():
         by_id = Q(pk=int(word.lstrip("#"))) if word.lstrip("#").isdecimal() else Q()
         jobs = jobs.filter(Q(name__icontains=word) | Q(entry__icontains=word) | by_id)

@@ -41,10 +41,12 @@ class _Table:
 
     def add(self, **values: Any) -> int:
         """Returns the id that the row will have in a table from which nothing was ever deleted."""
-        special = {
-            name: self._prepare(name, value) for name, value in values.items() if not isinstance(value, int | str)
-        }
-        self._rows.append([*(self._blank | values | special).values()])
+        for name, value in values.items():
+            if isinstance(value, datetime):
+                values[name] = str(value.replace(tzinfo=None))  # both connections are in UTC
+            elif isinstance(value, list):
+                values[name] = self._prepare(name, value)
+        self._rows.append([*(self._blank | values).values()])
         if len(self._rows) >= 5000:
             self.write()
         self._count += 1
@@ -157,6 +159,9 @@ class _Campus:
 
 
 def fill(jobs: int) -> None:
+    with connection.cursor() as cursor:
+        for setting in ("cache_size = -500000", "journal_mode = OFF") if connection.vendor == "sqlite" else ():
+            cursor.execute(f"PRAGMA {setting}")  # for this connection only
     with transaction.atomic():
         _Campus().fill(jobs)
     if connection.vendor == "postgresql":

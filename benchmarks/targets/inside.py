@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
+from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
@@ -31,7 +31,8 @@ def _signed_in(user: User) -> Headers:
 def make_campus(jobs: int, names: list[str]) -> dict[str, Any]:
     call_command("migrate", verbosity=0)
     campus.fill(jobs)
-    tallying.catch_up()  # as a worker has done every hour
+    with transaction.atomic():
+        tallying.catch_up()  # as a worker has done every hour
     own = Job.objects.filter(owner__username="user0")
     return {
         "headers": {user.username: _signed_in(user) for user in User.objects.filter(username__in=names)},

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from django.db.models import Model, Prefetch, QuerySet, prefetch_related_objects
+from django.db.models import Model, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import Field, Query, Schema
 from ninja.responses import NinjaJSONEncoder
 from ninja.utils import contribute_operation_args
 
-from jobs.models import Job, Submission
+from jobs.models import Job
 from jobs.queries import Found
 
 TOTAL = "X-Total-Count"
@@ -89,9 +89,7 @@ def newest_jobs(request: HttpRequest, response: HttpResponse, found: Found, aske
     if end < len(found):
         _link_next(request, response, before=found.ids[end - 1])
     page = found[end - asked.limit : end]
-    prefetch_related_objects(
-        page, Prefetch("submissions", Submission.objects.defer("submit_file", "options", "offsets"))
-    )
+    prefetch_related_objects(page, "submissions")
     return page, len(found)
 
 

@@ -94,7 +94,7 @@ class Artifact(models.Model):
     sha256 = models.CharField(max_length=64, blank=True)
     created = models.DateTimeField(default=timezone.now)
 
-    stage = models.CharField(max_length=16, default=Stage.PENDING, db_index=True)
+    stage = models.CharField(max_length=16, default=Stage.PENDING)
     due = models.DateTimeField(default=timezone.now)
     failures = models.PositiveIntegerField(default=0)
     missing_since = models.DateTimeField(null=True)
@@ -104,6 +104,12 @@ class Artifact(models.Model):
     class Meta:
         ordering = ["-kind", "-round", "-position", "-step", "-id"]  # checkpoints last, and the newest of them first
         constraints = [models.UniqueConstraint(fields=["job", "name"], name="artifact_name")]
+        # Nearly all are ready, and SQLite would search those by an index of every stage.
+        indexes = [
+            models.Index(fields=["stage"], condition=models.Q(stage="pending"), name="pending_artifacts"),
+            models.Index(fields=["stage"], condition=models.Q(stage="fetched"), name="fetched_artifacts"),
+            models.Index(fields=["job", "stage", "size"], name="artifact_sizes"),
+        ]
 
     def __str__(self) -> str:
         return self.name

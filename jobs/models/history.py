@@ -47,7 +47,7 @@ class Start(models.Model):
     unheard_in = models.ForeignKey(Submission, models.SET_NULL, null=True, related_name="unheard_starts")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="starts")
     group = models.ForeignKey("Group", models.SET_NULL, null=True, related_name="starts")
-    cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="starts")
+    cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="starts", db_index=False)
     number = models.PositiveIntegerField(help_text="Among the job's starts, from 1.")
     folder = models.CharField(max_length=32, help_text="Within the job folder.")
 

@@ -21,7 +21,9 @@ class Job(models.Model):
         FILES = "files"  # its own, at an exit 85
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
-    group = models.ForeignKey("Group", models.SET_NULL, null=True, related_name="jobs", help_text="Shared with it.")
+    group = models.ForeignKey(
+        "Group", models.SET_NULL, null=True, related_name="jobs", db_index=False, help_text="Shared with it."
+    )
     sweep = models.ForeignKey("Sweep", models.PROTECT, null=True, related_name="jobs")
     name = models.CharField(max_length=255)
     entry = models.CharField(max_length=1024, help_text="A file's name, or what the user gave for the command.")
@@ -101,7 +103,8 @@ class Job(models.Model):
             models.Index(fields=["owner", "state", "-id"]),
             models.Index(fields=["state", "finished"]),
             # All that a list is filtered by, apart from words.
-            models.Index(fields=["owner", "group", "state", "account", "sweep", "id"], name="job_lists"),
+            models.Index(fields=["owner", "group", "state", "account", "sweep", "id"], name="own_jobs"),
+            models.Index(fields=["group", "owner", "state", "account", "sweep", "id"], name="shared_jobs"),
         ]
 
     def __str__(self) -> str:

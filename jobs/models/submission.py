@@ -18,7 +18,8 @@ class Submission(models.Model):
         HARD = "hard"
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="submissions")
-    account = models.ForeignKey(Account, models.PROTECT, related_name="submissions")
+    # SQLite would prefer an index of this to the narrow ones, and read all of an account's past every second.
+    account = models.ForeignKey(Account, models.PROTECT, related_name="submissions", db_index=False)
     token = models.CharField(max_length=32, unique=True)
     folder = models.CharField(max_length=600)
     options = models.JSONField(help_text="The rest of the request, fixed when it was made.")
@@ -60,8 +61,6 @@ class Submission(models.Model):
             models.Index(fields=["account"], condition=models.Q(closed=False), name="open_submissions"),
             models.Index(fields=["id"], condition=models.Q(closed=False, admitted=False), name="waiting_submissions"),
             models.Index(fields=["job"], condition=models.Q(closed=False, admitted=True), name="admitted_submissions"),
-            models.Index(fields=["account", "times_due"], name="times_to_ask"),
-            models.Index(fields=["account", "tidy_due"], name="folders_to_tidy"),
         ]
 
     def __str__(self) -> str:

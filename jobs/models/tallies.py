@@ -1,12 +1,13 @@
 """GPU-hours summed ahead, by day and by week. A start is either `tallied` and in here, or is summed when asked for."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import models
+from django.db import connection, models
 
 from clusters.models import Cluster
 
@@ -65,15 +66,15 @@ class Sheet:
         self.amounts: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0] * len(AMOUNTS))
 
     def add(self, key: tuple[Any, ...], amounts: Iterable[int]) -> None:
-        self.amounts[key] = [had + more for had, more in zip(self.amounts[key], amounts, strict=True)]
+        self.amounts[key] = list(map(operator.add, self.amounts[key], amounts))
 
     def enter(self, start: Any, sign: int = 1) -> None:
         """`start` has the fields in SOURCES."""
         place, person = (start.cluster_id, start.pool), (start.owner_id, start.group_id)
         splits = {
-            Tally.Split.PLACE: (*place, None, None),
-            Tally.Split.PERSON: (None, "", *person),
-            Tally.Split.BOTH: (*place, *person),
+            Tally.Split.PLACE.value: (*place, None, None),
+            Tally.Split.PERSON.value: (None, "", *person),
+            Tally.Split.BOTH.value: (*place, *person),
         }
         for day, amounts in _by_day(start):
             signed = [sign * amount for amount in amounts]
@@ -81,9 +82,13 @@ class Sheet:
                 self.add((split, 1, day, *names), signed)
                 self.add((split, 7, day - day % 7, *names), signed)
 
-    def write(self, model: type[Tally] = Tally) -> None:
-        rows = ((*key, *amounts) for key, amounts in self.amounts.items() if any(amounts))
-        model.objects.bulk_create(model(**dict(zip((*KEY, *AMOUNTS), row, strict=True))) for row in rows)
+    def write(self) -> None:
+        """Not by `bulk_create`, which would take minutes over a year's rows."""
+        columns = [*map(connection.ops.quote_name, (*KEY, *AMOUNTS))]
+        places = ", ".join("%s" for _ in columns)
+        insert = f"INSERT INTO {Tally._meta.db_table} ({', '.join(columns)}) VALUES ({places})"
+        with connection.cursor() as cursor:
+            cursor.executemany(insert, [(*key, *amounts) for key, amounts in self.amounts.items() if any(amounts)])
 
 
 def _by_day(start: Any) -> Iterator[tuple[int, list[int]]]:

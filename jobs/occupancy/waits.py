@@ -6,8 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Exists, F, OuterRef, Q, Subquery, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.utils import timezone
 
 from jobs.models import Event, Start
@@ -34,21 +33,20 @@ def typical(cluster_ids: Collection[int]) -> dict[tuple[int, str], Wait]:
     files is no part of it, and neither are restarts, which schedulers delay on purpose.
     """
     since = timezone.now() - timedelta(days=DAYS)
-    newest = Subquery(Start.objects.order_by("-pk").values("pk")[:1])
-    recent = (
-        Start.objects.filter(pk__gt=newest - LOOKED_AT, began__gte=since, gpus__gt=0)
-        .annotate(place=Window(RowNumber(), partition_by=["cluster", "pool"], order_by=F("pk").desc()))
-        .filter(place__lte=MOST_STARTS)
-    )
+    starts = Start.objects.filter(began__gte=since, gpus__gt=0).order_by("-began")
+    recent = defaultdict(list)
+    for pk, *place in starts.values_list("pk", "cluster", "pool")[:LOOKED_AT]:
+        recent[tuple(place)].append(pk)
+    chosen = [pk for place, pks in recent.items() if place[0] in cluster_ids for pk in sorted(pks)[-MOST_STARTS:]]
     earlier = Start.objects.filter(submission=OuterRef("submission"), number__lt=OuterRef("number"))
     queued = Event.objects.filter(job=OuterRef("job"), state=State.QUEUED, time__gte=OuterRef("submission__created"))
     firsts = (
-        Start.objects.filter(~Q(Exists(earlier)), pk__in=recent.values("pk"))
+        Start.objects.filter(~Q(Exists(earlier)), pk__in=chosen)
         .annotate(queued=Subquery(queued.values("time")[:1]))
         .order_by()
     )
     waits = defaultdict(list)
     for cluster_id, pool, began, entered in firsts.values_list("cluster", "pool", "began", "queued"):
-        if entered and cluster_id in cluster_ids:
+        if entered:
             waits[cluster_id, pool].append(max(0, (began - entered).total_seconds()))  # two clocks
     return {key: Wait(statistics.median(each), len(each)) for key, each in waits.items() if len(each) >= FEWEST_STARTS}

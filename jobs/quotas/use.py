@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import DurationField, F, Q, QuerySet, Sum, Value
+from django.db.models import DurationField, F, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce, Greatest, Least
 
 from jobs.models import Artifact, Blob, Input, Job, OriginFile, Start, Submission
@@ -46,17 +46,14 @@ def gpus(held: Collection[Claim]) -> Counter[int]:
 
 def gpu_hours(users: Collection[int], since: datetime, now: datetime) -> dict[int, float]:
     """Those of deleted jobs too, and of starts that still run."""
-    starts = Start.objects.filter(Q(ended=None) | Q(ended__gt=since), owner__in=users, gpus__gt=0)
+    starts = Start.objects.filter(owner__in=users, gpus__gt=0).order_by()
     spans = starts.alias(
         first=Greatest("began", Value(since)), last=Least(Coalesce("ended", Value(now)), Value(now))
     ).filter(last__gt=F("first"))
-    sums = (
-        spans.order_by()
-        .values("owner", "gpus")
-        .annotate(time=Sum(F("last") - F("first"), output_field=DurationField()))
-    )
+    sums = spans.values("owner", "gpus").annotate(time=Sum(F("last") - F("first"), output_field=DurationField()))
     hours: dict[int, float] = defaultdict(float)
-    for row in sums:
+    # Apart, since with an OR between them SQLite would read every start that these users ever had.
+    for row in sums.filter(ended=None).union(sums.filter(ended__gt=since), all=True):
         hours[row["owner"]] += row["gpus"] * row["time"].total_seconds() / 3600
     return hours
 
