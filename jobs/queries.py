@@ -149,11 +149,11 @@ def whose(jobs: QuerySet[Job], owner: str, group: str) -> QuerySet[Job]:
 def matching(jobs: QuerySet[Job], state: str, cluster: str, words: str) -> QuerySet[Job]:
     # PostgreSQL cannot even compare with a null character.
     state, cluster, words = (text.replace("\0", " ").strip() for text in (state, cluster, words))
+    # By exclusion, or SQLite would begin with everybody's jobs in that state or on that cluster.
     if state:
-        # By exclusion, or SQLite would begin with everybody's jobs in that state.
         jobs = jobs.exclude(state__in=FINISHED if state == ACTIVE else {*State.values} - {state})
     if cluster:
-        jobs = jobs.filter(account__in=Account.objects.filter(cluster__name=cluster))
+        jobs = jobs.exclude(account__in=Account.objects.exclude(cluster__name=cluster))
     for word in words[:300].split():
         by_id = Q(pk=int(word.lstrip("#"))) if word.lstrip("#").isdecimal() else Q()
         jobs = jobs.filter(Q(name__icontains=word) | Q(entry__icontains=word) | by_id)

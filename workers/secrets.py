@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from gpuportal.runner.secrets import FILE
 from gpuportal.schedulers.errors import Refused
@@ -35,7 +35,9 @@ def staging(link: Link, submission: Submission) -> Iterator[dict[str, bytes]]:
 
 
 def spent(link: Link) -> QuerySet[SecretsFile]:
-    return SecretsFile.objects.filter(submission__account=link.lease.account_id, submission__closed=True)
+    # With a join, SQLite would go through every submission to find these few.
+    closed = Submission.objects.filter(pk=OuterRef("pk"), account=link.lease.account_id, closed=True)
+    return SecretsFile.objects.filter(Exists(closed))
 
 
 def remove_spent(link: Link) -> None:

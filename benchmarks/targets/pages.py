@@ -1,9 +1,9 @@
 """List, job and usage pages with 100,000 jobs, beside 10,000.
 
 Each size is a `campus` behind its own `gpuportal start`. The requests below are made in turn over HTTP, for 20 rounds,
-from the first that the server gets. The viewers are `user0` (staff, who owns about 30% of the jobs), `user30` (a lead of
-user0's group) and `user151` (who has few jobs). Page numbers, jobs and words differ from round to round. A row gives the
-p95 of its slowest kind of request, and its queries are the most that any of them makes, counted apart from the timing.
+from the first that the server gets. The viewers are `user0` (staff, who owns about 30% of the jobs), `user30` (a lead
+of user0's group) and `user151` (who has few jobs). Page numbers, jobs and words differ from round to round. A row gives
+the p95 of its slowest kind of request, and the most queries that any of them makes, counted apart from the timing.
 """
 
 import random

@@ -1,9 +1,10 @@
 """200 open job pages, beside one.
 
 20 real jobs run on the practice Slurm. Each prints a line every second, and ends an epoch with two metrics every five.
-40 members of a group have five pages open each, so a job has ten: its owner's and nine of others. A page is simulated
-by the requests that its scripts make: the first fetches, then a poll one second after each answer, and a fetch of
-whatever a poll announced and did not bring. Every request in 30 s counts, from when it was due, once all pages are open.
+It saves no checkpoints. 40 members of a group have five pages open each, so a job has ten: its owner's and nine of
+others. A page is simulated by the requests that its scripts make: the first fetches, then a poll one second after each
+answer, and a fetch of whatever a poll announced and did not bring. Once all pages are open, every request in 30 s
+counts, from when it was due.
 
 The worker reaches the login node through a relay, which counts the bytes both ways for the same 30 s. The jobs and the
 schedulers' answers vary a little, so 5% more still holds. Server, worker, clusters, jobs and pages share one machine.

@@ -27,6 +27,10 @@ STARTS_IN_A_LOOP = 3
 LOOP_AGE = timedelta(days=1)  # a job whose last failed start is older has got going, or is only waiting
 
 _IDLE_CAUSES = (idleness.IDLE_GPU, idleness.CPU_FALLBACK, reading.SLOW_DATA, stall.CAUSE)
+_SHOWN = (
+    *("name", "state", "outcome", "reason", "findings", "gpus", "nodes", "is_trial", "cancel_requested"),
+    *("pause_requested", "owner__username", "account__cluster__name"),
+)
 _UNDER_WAY = (State.SUBMITTING, State.QUEUED, State.RUNNING)
 
 
@@ -53,7 +57,7 @@ def find(now: datetime) -> list[Concern]:
 def _jobs(**conditions: object) -> QuerySet[Job]:
     """Those that are not on their way out already."""
     jobs = Job.objects.filter(cancel_requested=False, pause_requested=False, **conditions)
-    return jobs.select_related("owner", "account__cluster").defer("account__offers", "metrics", "variables")
+    return jobs.select_related("owner", "account__cluster").only(*_SHOWN)
 
 
 def _idle() -> Iterator[Concern]:

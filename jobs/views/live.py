@@ -1,6 +1,7 @@
 """A job page's poll. Its answer brings the sections that differ, and what is new of the log and the charts.
 
-Most polls find nothing new, and cost one small query. For the others, all pages of a job share one rendering.
+Most polls find nothing new, and cost one small query. For the others, all pages of a job share one rendering, in
+which only the sections that the change can have touched are new.
 """
 
 import dataclasses
@@ -18,9 +19,10 @@ from django.views.decorators.cache import never_cache
 from jobs import hints, logs, queries, series
 from jobs.doctoring import showing
 from jobs.models import Job
-from jobs.views import sections
+from jobs.views import changes, sections
 
 SHARED_SECONDS = 3  # every open page has polled by then
+KEPT_SECONDS = 60  # for sections whose rows have not changed
 WATCH_AGAIN_SECONDS = 1
 
 Value = TypeVar("Value")
@@ -46,7 +48,7 @@ class _Recent:
         return cast(Value, made[0])
 
 
-_shared, _watched = _Recent(SHARED_SECONDS), _Recent(WATCH_AGAIN_SECONDS)
+_shared, _kept, _watched = _Recent(SHARED_SECONDS), _Recent(KEPT_SECONDS), _Recent(WATCH_AGAIN_SECONDS)
 
 
 @login_required
@@ -59,20 +61,29 @@ def poll(request: HttpRequest, job_id: int) -> HttpResponse:
     if asked.get("stamp") == stamp:
         return HttpResponse(status=204)
 
-    def render() -> tuple[Job, sections.Sections]:
-        job = queries.get(request.user, job_id)
-        return job, sections.render(job, everything)
+    def render() -> sections.Sections:
+        return sections.render(queries.get(request.user, job_id), everything)
 
-    key = (job_id, seen.created, stamp, seen.is_foreign, everything)
-    job, rendered = _shared.get(key, render) if "stamp" in asked else render()
+    def update() -> sections.Sections:
+        if (marks := changes.marks(job_id)) is None:
+            return render()
+        key = (*viewer, stamp.partition(".")[2], marks.rest)
+        whole = _kept.get(key, render)
+        if whole.job.revision >= marks.progress["revision"]:
+            return whole
+        measured = _kept.get((*key, marks.telemetry), lambda: sections.with_telemetry(whole))
+        return sections.with_progress(measured, marks, stamp, everything)
+
+    viewer = (job_id, seen.created, seen.is_foreign, everything)
+    rendered = _shared.get((*viewer, stamp), update) if "stamp" in asked else render()
     changed = rendered.unlike(asked.get("seen", "").split("."))
-    context = {"job": job, "sections": rendered, "changed": changed, "news": _news(request, job, rendered)}
+    context = {"job": rendered.job, "sections": rendered, "changed": changed, "news": _news(request, rendered)}
     return HttpResponse(render_to_string("jobs/update.html", context))
 
 
-def _news(request: HttpRequest, job: Job, rendered: sections.Sections) -> list[str]:
+def _news(request: HttpRequest, rendered: sections.Sections) -> list[str]:
     """The page says how much it has of each. What has grown comes as its own route would give it."""
-    asked, news = request.GET, []
+    asked, job, news = request.GET, rendered.job, []
     if asked.get("logSize", str(job.log_size)) != str(job.log_size):
         view = logs.view(job, logs.offset(asked.get("offset", "")))
         news.append(json_script(dataclasses.asdict(view), "news-logSize"))

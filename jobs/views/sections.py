@@ -1,8 +1,10 @@
 """The parts of a job page. A poll gets only those that differ from what its page has, so focus and selections stay."""
 
+import copy
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
 from django.db.models import Q, Sum
@@ -15,8 +17,8 @@ from jobs import actions, checkpoints, protection, series, trials
 from jobs.doctoring import showing
 from jobs.groups.privacy import Veil
 from jobs.intake import variables, wishes
-from jobs.models import Artifact, Job
-from jobs.views import timeline
+from jobs.models import Artifact, Examination, Job
+from jobs.views import changes, timeline
 
 NAMES = (
     *("heading", "actions", "protection", "status", "downloads", "timeline", "where", "provenance"),
@@ -28,6 +30,8 @@ SHOWN_ARTIFACTS = 8
 
 @dataclass(frozen=True)
 class Sections:
+    job: Job
+    context: dict[str, Any]
     html: dict[str, SafeString]
     digests: list[str]
     poll_url: str
@@ -65,21 +69,17 @@ def render(job: Job, everything: bool) -> Sections:
     start = job.starts.last()
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
     examination = showing.brief(job)
-    samples = showing.latest(examination)
     # The job's reason already tells these, so only their buttons are added.
     told = [finding for finding in job.findings if finding.get("title", "") in job.reason]
     context = {
         "findings": [finding for finding in job.findings if finding not in told],
         "told": told,
-        "samples": samples,
-        "any_gpus": any(sample.gpus for sample in samples),
-        "has_report": bool(examination.report),
-        "metrics": sorted(job.metrics.items(), key=lambda metric: series.order(metric[0])),
+        **_telemetry(examination),
+        **_progress(job),
         "site_options": {wishes.LABELS[name]: value for name, value in job.site_options.items()},
         "variables": variables.write(job.variables),
         "packages": packages,
         "frameworks": [package for package in packages if package[0].lower() in FRAMEWORKS],
-        "job": job,
         "verdict": protection.of(job),
         "trial": trials.report(job),
         "real_job": None if job.is_foreign else actions.real_job(job),
@@ -99,7 +99,43 @@ def render(job: Job, everything: bool) -> Sections:
         "more_events": more_events,
         "more_artifacts": artifacts.count() - len(shown),
     }
-    html = {name: mark_safe(render_to_string(f"jobs/live/{name}.html", context)) for name in NAMES}
-    digests = [f"{zlib.crc32(text.encode()):x}" for text in html.values()]
+    points = job.series.aggregate(total=Sum("points"))["total"] or 0
+    html = {name: _render(name, context) for name in NAMES}
+    return _assemble(context, html, stamped, everything, points, examination.readings)
+
+
+def with_telemetry(earlier: Sections) -> Sections:
+    """For `with_progress` to finish."""
+    examination = showing.brief(earlier.job)
+    html = {**earlier.html, "gpus": _render("gpus", {**earlier.context, **_telemetry(examination)})}
+    return replace(earlier, html=html, readings=examination.readings)
+
+
+def with_progress(earlier: Sections, marks: changes.Marks, stamped: str, everything: bool) -> Sections:
+    job = copy.copy(earlier.job)
+    vars(job).update(marks.progress)
+    context = {**earlier.context, **_progress(job)}
+    html = {**earlier.html, "status": _render("status", context)}
+    return _assemble(context, html, stamped, everything, marks.points, earlier.readings)
+
+
+def _telemetry(examination: Examination) -> dict[str, Any]:
+    samples = showing.latest(examination)
+    any_gpus = any(sample.gpus for sample in samples)
+    return {"samples": samples, "any_gpus": any_gpus, "has_report": bool(examination.report)}
+
+
+def _progress(job: Job) -> dict[str, Any]:
+    return {"job": job, "metrics": sorted(job.metrics.items(), key=lambda metric: series.order(metric[0]))}
+
+
+def _render(name: str, context: dict[str, Any]) -> SafeString:
+    return mark_safe(render_to_string(f"jobs/live/{name}.html", context))
+
+
+def _assemble(
+    context: dict[str, Any], html: dict[str, SafeString], stamped: str, everything: bool, points: int, readings: int
+) -> Sections:
+    job, digests = context["job"], [f"{zlib.crc32(text.encode()):x}" for text in html.values()]
     url = f"{reverse('jobs:live', args=[job.pk])}?{'all&' * everything}stamp={stamped}&seen={'.'.join(digests)}"
-    return Sections(html, digests, url, job.series.aggregate(total=Sum("points"))["total"] or 0, examination.readings)
+    return Sections(job, context, html, digests, url, points, readings)
