@@ -1,0 +1,34 @@
+"""An open job page keeps up by its polls alone."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = """
+import time
+for epoch in range(1, 1000):
+    print(f"Epoch {epoch}/999 loss: {1 / epoch:.4f}", flush=True)
+    time.sleep(0.3)
+"""
+
+
+def test_polls_bring_the_log_and_the_charts_with_no_line_lost_or_doubled(portal, api, page):
+    page.goto(portal.command("link", "program").stdout.strip())
+    job = api.submit("practice-slurm", SCRIPT, gpus=0, memory_mb=512)
+    api.wait(job, lambda shape: shape["metrics"])
+    page.goto(f"/jobs/{job}")
+    latest = page.locator("#charts .u-series .u-value").first
+    expect(latest).to_have_text(re.compile(r"\d"))
+    expect(page.locator("#log")).to_contain_text("Epoch 1/999")
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    for _ in range(3):
+        expect(latest).not_to_have_text(latest.text_content())
+    lines = page.locator("#log").text_content().splitlines()
+    api.call("POST", f"jobs/{job}/cancel")
+    assert len(lines) > 3
+    assert lines == api.log(job).splitlines()[: len(lines)]
+    assert [url for url in fetched if "/charts" in url or "/log/" in url] == []
