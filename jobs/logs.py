@@ -8,6 +8,7 @@ from jobs import disk
 from jobs.models import Job
 
 WINDOW = 256 * 1024
+END = 64 * 1024  # of what is too much to show whole: a browser is slow to lay out a window's lines
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def offset(text: str) -> int:
 
 def view(job: Job, offset: int = 0) -> View:
     """What follows `offset` as a terminal would show it, or only its end if there is too much."""
-    start = max(offset, job.log_size - WINDOW)
+    start = offset if job.log_size - offset <= WINDOW else max(offset, job.log_size - END)
     data = _read(job, start)
     end = data.rfind(b"\n") + 1
     cut = start > offset

@@ -16,6 +16,7 @@ from django.db import connection, connections, models, transaction
 from django.utils import timezone
 
 from clusters.models import Account, Cluster
+from jobs.hours import tallying
 from jobs.models import Artifact, Blob, Event, Group, Input, Job, Membership, Quota, Start, Submission
 from portal.models import User
 
@@ -164,6 +165,7 @@ def fill(jobs: int) -> None:
             cursor.execute(f"PRAGMA {setting}")  # for this connection only
     with transaction.atomic():
         _Campus().fill(jobs)
+        tallying.catch_up()  # as a worker has done every hour
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute("ANALYZE")  # as its own daemon would have, long since
+            cursor.execute("VACUUM ANALYZE")  # as its own daemon would have, long since

@@ -6,14 +6,13 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks.targets import campus
 from clusters.models import Cluster
 from jobs import logs, series
-from jobs.hours import tallying
 from jobs.models import Group, Job
 from jobs.transitions import locked
 from portal.models import ApiToken, User
@@ -31,8 +30,6 @@ def _signed_in(user: User) -> Headers:
 def make_campus(jobs: int, names: list[str]) -> dict[str, Any]:
     call_command("migrate", verbosity=0)
     campus.fill(jobs)
-    with transaction.atomic():
-        tallying.catch_up()  # as a worker has done every hour
     own = Job.objects.filter(owner__username="user0")
     return {
         "headers": {user.username: _signed_in(user) for user in User.objects.filter(username__in=names)},
