@@ -27,7 +27,7 @@ _OURS = re.compile(
 
 
 def due(link: Link) -> QuerySet[Submission]:
-    return Submission.objects.filter(account=link.lease.account_id, tidy_due__lte=timezone.now())
+    return Submission.objects.filter(account=link.lease.account_id, tidy_due__lte=timezone.now()).order_by("tidy_due")
 
 
 def tidy(link: Link, submission: Submission) -> None:

@@ -21,12 +21,12 @@ TICKS_TO_LOOK_AGAIN = 10
 
 
 def due(link: Link) -> QuerySet[Submission]:
-    return Submission.objects.filter(account=link.lease.account_id, times_due__lte=timezone.now())
+    return Submission.objects.filter(account=link.lease.account_id, times_due__lte=timezone.now()).order_by("times_due")
 
 
 def read_due(link: Link) -> None:
     """Jobs run without these times, so a failure is no problem of the account's."""
-    chosen = list(due(link).select_related("account__cluster").order_by("times_due")[:BATCH])
+    chosen = list(due(link).select_related("account__cluster")[:BATCH])
     if not chosen:
         return
     later = timezone.now() + timedelta(seconds=TICKS_TO_LOOK_AGAIN * chosen[0].account.cluster.tick_seconds)

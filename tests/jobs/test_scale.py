@@ -12,7 +12,7 @@ from jobs.hours import tallying
 from jobs.models import Artifact, Event, Job, Start, Submission
 from jobs.quotas import overruns
 from tests import labs
-from workers import control, delivery, housekeeping, sampling, submitting, timing, transfers, waiting
+from workers import control, delivery, housekeeping, sampling, submitting, tidying, timing, transfers, waiting
 from workers.link import Link
 
 OLD_JOBS = 300
@@ -64,7 +64,8 @@ def test_pages_and_scans_read_no_old_jobs_of_others(staff, alice, bob):
         for path in (*PATHS, job.get_absolute_url())
     }
     calls |= {
-        part: lambda part=part: list(part.due(link)) for part in (submitting, timing, transfers, delivery, waiting)
+        part: lambda part=part: list(part.due(link))
+        for part in (submitting, tidying, timing, transfers, delivery, waiting)
     }
     calls |= {part: lambda part=part: part.anything_due(link) for part in (control, housekeeping)}
     calls |= {"census": lambda: sampling._own_jobs(job.cluster)}
