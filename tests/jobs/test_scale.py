@@ -63,10 +63,8 @@ def test_pages_and_scans_read_no_old_jobs_of_others(staff, alice, bob):
         )
         for path in (*PATHS, job.get_absolute_url())
     }
-    calls |= {
-        part: lambda part=part: list(part.due(link))
-        for part in (submitting, tidying, timing, transfers, delivery, waiting)
-    }
+    scanning = (submitting, tidying, timing, transfers, delivery, waiting)
+    calls |= {part: lambda part=part: list(part.due(link)) for part in scanning}
     calls |= {part: lambda part=part: part.anything_due(link) for part in (control, housekeeping)}
     calls |= {"census": lambda: sampling._own_jobs(job.cluster)}
     calls |= {"admission": admission.admit_due, "overruns": overruns.withdraw_due}
