@@ -243,4 +243,4 @@ def _fields(expression: Any) -> set[str]:
     if isinstance(expression, Q):
         names = (_fields(each) if isinstance(each, Q) else {each[0].partition("__")[0]} for each in expression.children)  # type: ignore[index]
         return set().union(*names)
-    return {expression.name} if isinstance(expression, F) else set()
+    return {expression.name} if isinstance(expression, F) else set()  # type: ignore[attr-defined]

@@ -1,12 +1,13 @@
 import zlib
 
 from django.contrib.auth.decorators import login_required
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from jobs import hints, protection, queries
 from jobs.groups.privacy import Veil
+from jobs.models import Job
 from jobs.states import State
 from jobs.sweeps import finding
 
@@ -16,7 +17,7 @@ def jobs(request: HttpRequest) -> HttpResponse:
     chosen = {name: request.GET.get(name, "") for name in ("state", "cluster", "q", "owner", "group")}
     sweep = finding.asked_for(request.user, request.GET.get("sweep", ""))
     found = queries.Found(request.user, **chosen, sweep=sweep.pk if sweep else None)
-    page = Paginator(found, 50).get_page(request.GET.get("page"))
+    page: Page[Job] = Paginator(found, 50).get_page(request.GET.get("page"))  # type: ignore[arg-type]
     hints.watch(*page)
     rows = [(Veil(job, every_account=False).job(), None if job.is_finished else protection.of(job)) for job in page]
     versions = [(job.pk, job.revision, verdict and verdict.source) for job, verdict in rows]
