@@ -8,6 +8,7 @@ from jobs import disk
 from jobs.models import Job
 
 WINDOW = 256 * 1024
+END = 64 * 1024  # of what is too much to show whole: a browser is slow to lay out a window's lines
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,14 @@ def chunks(job: Job, offset: int = 0) -> Iterator[bytes]:
                 yield chunk
 
 
+def offset(text: str) -> int:
+    """As a page sends it."""
+    return int(text[:18]) if text[:18].isdecimal() else 0
+
+
 def view(job: Job, offset: int = 0) -> View:
     """What follows `offset` as a terminal would show it, or only its end if there is too much."""
-    start = max(offset, job.log_size - WINDOW)
+    start = offset if job.log_size - offset <= WINDOW else max(offset, job.log_size - END)
     data = _read(job, start)
     end = data.rfind(b"\n") + 1
     cut = start > offset

@@ -18,7 +18,8 @@ class Submission(models.Model):
         HARD = "hard"
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="submissions")
-    account = models.ForeignKey(Account, models.PROTECT, related_name="submissions")
+    # SQLite would prefer an index of this to the narrow ones, and read all of an account's past every second.
+    account = models.ForeignKey(Account, models.PROTECT, related_name="submissions", db_index=False)
     token = models.CharField(max_length=32, unique=True)
     folder = models.CharField(max_length=600)
     options = models.JSONField(help_text="The rest of the request, fixed when it was made.")
