@@ -34,6 +34,9 @@ def why_not_set(request: HttpRequest, user: User) -> str:
 
 
 class SignInForm(AuthenticationForm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, label_suffix="", **options)
+
     def clean(self) -> dict[str, Any]:
         if self.errors:
             return self.cleaned_data

@@ -97,9 +97,7 @@ EMPTY = [
     Visit("campus", None, "/campus/sign-in", "a.primary", show("registration/login.html", campus={"title": "NetID"})),
     Visit("campus-name", None, "/campus/confirm", "button", show("registration/campus_name.html", **VISITOR)),
     Visit("campus-link", None, "/campus/link", "button", show("registration/campus_link.html", **VISITOR)),
-    Visit(
-        "denied", None, "/campus/callback", ".button", show("registration/campus_failure.html", failure=Stale())
-    ),
+    Visit("denied", None, "/campus/callback", ".button", show("registration/campus_failure.html", failure=Stale())),
     Visit("not-found", "alice", "/jobs/999", "h1:text('Not found')"),
     Visit("not-allowed", "alice", "/clusters/add", "h1:text('Not allowed')"),
     Visit("no-jobs", "alice", "/jobs", ".empty a"),

@@ -18,7 +18,7 @@ def database_url():
         yield url
 
 
-EVERY = [f"tests/{name}" for name in ("backups", "clusters", "datasets", "jobs", "notifications", "portal", "signin")]
+EVERY = [f"tests/{name}" for name in ("storage", "clusters", "datasets", "jobs", "notifications", "portal", "signin")]
 EVERY += ["tests/workers", "tests/properties/test_states.py"]
 # CI leaves out those that spend their time in scripts, shells and parsers, not in queries.
 LONG = [f"tests/workers/test_{name}.py" for name in ("doctoring", "fetching", "keeping", "resuming", "trial_runs")]
