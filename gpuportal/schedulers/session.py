@@ -7,7 +7,6 @@ import paramiko
 
 # GCM needs no second pass for a MAC, which halves the cost of a byte. paramiko would choose it last, after 3DES.
 _FASTEST = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
-WINDOW_BYTES = 8 << 20  # a channel moves at most this much in a round trip
 
 
 class Session(paramiko.Transport):
@@ -19,7 +18,7 @@ class Session(paramiko.Transport):
 
     def __init__(self, link: socket.socket | paramiko.Channel) -> None:
         self._put_off: list[paramiko.Message] = []
-        super().__init__(link, default_window_size=WINDOW_BYTES)
+        super().__init__(link)
         options = self.get_security_options()
         options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FASTEST)
 

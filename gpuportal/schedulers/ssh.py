@@ -23,7 +23,7 @@ from gpuportal.schedulers.transport import Transport
 __all__ = ["SshTransport", "parse_host_key"]
 
 CONNECT_SECONDS = 20.0
-READ_BYTES = 1 << 20
+READ_BYTES = 256 << 10  # malloc gives larger pieces back to the system, and each then costs page faults anew
 
 
 class SshTransport(Transport):
