@@ -53,7 +53,8 @@ services:
     environment:
       GPUPORTAL_DOMAIN: "${GPUPORTAL_DOMAIN:?set it in .env to the portal's host name, such as gpu.example.org}"
       GPUPORTAL_CERTIFICATE: "${GPUPORTAL_CERTIFICATE:-automatic}"
-    ports: ["80:80", "443:443"]
+    # Docker would relay IPv6 from one address of its own, so that those clients shared one limit on wrong passwords.
+    ports: ["0.0.0.0:80:80", "0.0.0.0:443:443"]
     volumes:
       - ./deploy/Caddyfile:/etc/caddy/Caddyfile:ro
       - ./deploy/certs:/certs:ro

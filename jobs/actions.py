@@ -142,14 +142,17 @@ def delete(job_id: int) -> None:
     with locked(job_id) as job:
         _check_finished(job)
         _order_removal(job)
-        stored = list(job.artifacts.exclude(file="").values_list("file", flat=True))
+        stored = list(
+            job.artifacts.exclude(file="").exclude(stage=Artifact.Stage.PRUNED).values_list("file", flat=True)
+        )
         storage.expect_removal(stored)
         folder = job.data_folder
         job.starts.update(packages={})
         job.delete()
     for name in stored:
         storage.remove(name)
-    shutil.rmtree(folder, ignore_errors=True)
+    for local in (folder, storage.local(str(job_id))):  # with whatever a crash kept from being pruned
+        shutil.rmtree(local, ignore_errors=True)
 
 
 def _check_finished(job: Job) -> None:

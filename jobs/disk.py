@@ -1,6 +1,7 @@
 """Writes that a crash cannot leave half done."""
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -43,5 +44,8 @@ def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if not (error.errno in (errno.EINVAL, errno.ENOTSUP) and path.is_dir()):  # not every mount can, for a folder
+            raise
     finally:
         os.close(descriptor)

@@ -28,10 +28,6 @@ class NotOwner(Refusal, PermissionDenied):
         super().__init__(403, f"Job {job.pk} is shared with you to read. Only its owner, {job.owner}, can do this.")
 
 
-def owned_by(user: Viewer) -> QuerySet[Job]:
-    return Job.objects.filter(owner=user.pk).select_related("account__cluster", "owner", "group")
-
-
 def visible_to(user: Viewer) -> QuerySet[Job]:
     """The user's own, and those shared with a group that has both the user and their owner. These are `is_foreign`."""
     return _visible_to(user.pk)
@@ -52,7 +48,7 @@ def _marked(jobs: QuerySet[Job], user_id: int | None) -> QuerySet[Job]:
 
 
 def get(user: Viewer, job_id: int) -> Job:
-    if job := visible_to(user).filter(pk=job_id).first():
+    for job in visible_to(user).filter(pk=job_id).order_by():  # ordering takes Django a third of this query's time
         return job
     raise _no_job(job_id)
 

@@ -83,11 +83,6 @@ class ApiToken(Secret):
         """It may have expired."""
         return cls.objects.filter(digest=_digest(secret), user__is_active=True).select_related("user").first()
 
-    @classmethod
-    def owner(cls, secret: str) -> User | None:
-        token = cls.find(secret)
-        return token.user if token and not token.has_expired else None
-
     def note_use(self) -> None:
         now = timezone.now()
         if self.last_used is None or now - self.last_used >= self.USE_NOTED_EVERY:

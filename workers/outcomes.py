@@ -98,6 +98,8 @@ def by_scheduler(submission: Submission, launcher_log: bytes) -> None:
         return
     if job.cancel_requested or job.pause_requested:
         endings.end_if_left(job)
+    elif cause is Cause.CANCELLED and submission.restored and not job.is_trial:
+        endings.end(job, State.PAUSED, "It left the cluster after the portal's backup was made, perhaps for a pause.")
     elif cause is Cause.CANCELLED:
         endings.end(job, State.CANCELLED, "It was removed on the cluster, not through the portal.")
     elif cause in (Cause.MEMORY, Cause.DISK):

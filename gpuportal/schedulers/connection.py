@@ -38,12 +38,12 @@ class Connection:
     def __init__(self) -> None:
         self.took_a_person = False
         self._socket: socket.socket | None = None
-        self._sessions: list[paramiko.Transport] = []
+        self._sessions: list[Session] = []
         self._established = False
         self._dropped = False
 
     @property
-    def session(self) -> paramiko.Transport:
+    def session(self) -> Session:
         return self._sessions[-1]
 
     @property

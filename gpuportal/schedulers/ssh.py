@@ -94,7 +94,7 @@ class SshTransport(Transport):
         while time.monotonic() < deadline - POLL_SECONDS:
             try:
                 with connection.dropped_after(seconds):
-                    channel = connection.session.open_session(timeout=2 * seconds)
+                    channel = connection.session.open_streaming(2 * seconds)
                     channel.exec_command(f"/bin/sh -c '{BOOTSTRAP}'")
                 return _Channel(connection, channel)
             except FAULTS:

@@ -40,6 +40,7 @@ class Submission(models.Model):
     requeues = models.BooleanField(null=True, help_text="Whether its scheduler would start it again, if known.")
     interruption = models.CharField(max_length=8, choices=Interruption, blank=True, help_text="Asked for, not sent.")
 
+    restored = models.BooleanField(default=False, help_text="From a backup, after which it may have been withdrawn.")
     missing_since = models.DateTimeField(null=True)
     ended = models.DateTimeField(null=True, help_text="When the scheduler confirmed that it is gone.")
     end_cause = models.CharField(max_length=16, blank=True)

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from jobs import actions, hints, queries
 from jobs.models import Job
 from jobs.states import IllegalMove
-from jobs.views import sections
+from jobs.views import live, sections
 
 
 @login_required
@@ -21,7 +21,8 @@ def page(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queries.get(request.user, job_id)
     hints.watch(job)
     rendered = sections.render(job, everything="all" in request.GET)
-    return render(request, "jobs/detail.html", {"job": job, "sections": rendered})
+    news = live.news(dict.fromkeys(("logSize", "points", "readings"), "0"), rendered)
+    return render(request, "jobs/detail.html", {"job": job, "sections": rendered, "news": news})
 
 
 @login_required

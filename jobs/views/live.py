@@ -4,10 +4,11 @@ Most polls find nothing new, and cost one small query. For the others, all pages
 which only the sections that the change can have touched are new.
 """
 
+import contextlib
 import dataclasses
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar, cast
 
 from django.contrib.auth.decorators import login_required
@@ -47,6 +48,10 @@ class _Recent:
                 made.append(make())
         return cast(Value, made[0])
 
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._entries.pop(key, None)
+
 
 _shared, _kept, _watched = _Recent(SHARED_SECONDS), _Recent(KEPT_SECONDS), _Recent(WATCH_AGAIN_SECONDS)
 
@@ -54,7 +59,7 @@ _shared, _kept, _watched = _Recent(SHARED_SECONDS), _Recent(KEPT_SECONDS), _Rece
 @login_required
 @never_cache
 def poll(request: HttpRequest, job_id: int) -> HttpResponse:
-    seen, asked = queries.glance(request.user, job_id), request.GET
+    seen, asked = queries.glance(request.user, job_id), request.GET.dict()
     if not seen.is_finished:
         _watched.get(seen.account_id, lambda: hints.watch_account(seen.account_id))
     stamp, everything = sections.stamp(seen.revision, seen.problem, seen.silent_since), "all" in asked
@@ -69,6 +74,8 @@ def poll(request: HttpRequest, job_id: int) -> HttpResponse:
             return render()
         key = (*viewer, stamp.partition(".")[2], marks.rest)
         whole = _kept.get(key, render)
+        if whole.job.revision > marks.progress["revision"]:  # it changed meanwhile, so this is not what the key says
+            _kept.forget(key)
         if whole.job.revision >= marks.progress["revision"]:
             return whole
         measured = _kept.get((*key, marks.telemetry), lambda: sections.with_telemetry(whole))
@@ -77,24 +84,26 @@ def poll(request: HttpRequest, job_id: int) -> HttpResponse:
     viewer = (job_id, seen.created, seen.is_foreign, everything)
     rendered = _shared.get((*viewer, stamp), update) if "stamp" in asked else render()
     changed = rendered.unlike(asked.get("seen", "").split("."))
-    context = {"job": rendered.job, "sections": rendered, "changed": changed, "news": _news(request, rendered)}
+    context = {"job": rendered.job, "sections": rendered, "changed": changed, "news": news(asked, rendered)}
     return HttpResponse(render_to_string("jobs/update.html", context))
 
 
-def _news(request: HttpRequest, rendered: sections.Sections) -> list[str]:
+def news(asked: Mapping[str, str], rendered: sections.Sections) -> list[str]:
     """The page says how much it has of each. What has grown comes as its own route would give it."""
-    asked, job, news = request.GET, rendered.job, []
+    job, found = rendered.job, []
     if asked.get("logSize", str(job.log_size)) != str(job.log_size):
-        view = logs.view(job, logs.offset(asked.get("offset", "")))
-        news.append(json_script(dataclasses.asdict(view), "news-logSize"))
+        with contextlib.suppress(OSError):  # the rest of the page needs no file
+            view = logs.view(job, logs.offset(asked.get("offset", "")))
+            found.append(json_script(dataclasses.asdict(view), "news-logSize"))
     charts: tuple[tuple[str, int, Callable[[Job], object]], ...] = (
         ("points", rendered.points, series.charts),
         ("readings", rendered.readings, showing.telemetry),
     )
     for measure, amount, read in charts:
         if asked.get(measure, str(amount)) != str(amount):
-            news.append(_chart(job, measure, amount, read))
-    return list(news)
+            with contextlib.suppress(OSError):
+                found.append(_chart(job, measure, amount, read))
+    return list(found)
 
 
 def _chart(job: Job, measure: str, amount: int, read: Callable[[Job], object]) -> Any:

@@ -14,6 +14,8 @@ from typing import IO, Any
 from django.core.management.base import CommandError
 from pydantic import BaseModel, ValidationError
 
+from jobs import storage
+
 FORMAT = 1
 HEADER, DATABASE, KEY, ENDING, SUMS = "backup.json", "database", "secret-key", "ending.json", "SHA256SUMS"
 FOLDERS = ("artifacts", "datasets", "inputs", "job-data")
@@ -51,8 +53,12 @@ class Measured:
     def read(self, count: int = -1) -> bytes:
         count, data = self._left if count < 0 else min(count, self._left), b""
         if self.is_whole:
-            with contextlib.suppress(FileNotFoundError):
+            try:
                 data = self._content.read(count)
+            except storage.Unavailable:
+                raise
+            except OSError:
+                pass
         self.is_whole &= len(data) == count
         data = data.ljust(count, b"\0")
         self._left -= count

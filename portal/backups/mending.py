@@ -33,7 +33,7 @@ def mend(ending: Ending, made: str) -> None:
     under_way.update(stage=Artifact.Stage.PENDING, due=timezone.now(), missing_since=None)
     # The time for which the portal was gone does not count towards giving a job up.
     still_open = Submission.objects.filter(closed=False)
-    still_open.update(missing_since=None)
+    still_open.update(missing_since=None, restored=True)
     # Any of these may have been sent since. `workers.rejoining` looks for each before it is.
     still_open.filter(attempted=False).update(attempted=True, delivered=False, due=timezone.now())
     text = f"The portal was restored from its backup of {made}."

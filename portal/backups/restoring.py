@@ -25,7 +25,7 @@ _OWN_TABLES = ("auth_", "clusters_", "django_", "jobs_", "portal_")
 def restore(path: Path, other_key: bool = False) -> tuple[archive.Header, archive.Ending]:
     with _stopped():
         was_cut_short = database.restore_mark().exists()
-        if not was_cut_short:
+        if not (was_cut_short and database.restore_mark().read_text() == _target()):
             _check_empty()
         header, ending, key = archive.check(path)
         _check_fits(header)
@@ -48,6 +48,11 @@ def restore(path: Path, other_key: bool = False) -> tuple[archive.Header, archiv
                     disk.replace(keys.file(), key.encode())
                     keys.file().chmod(0o600)
     return header, ending
+
+
+def _target() -> str:
+    """Only the database that a restore was cut short in is written over."""
+    return repr([str(connection.settings_dict[name]) for name in ("HOST", "PORT", "NAME")])
 
 
 class _Unpacking:
@@ -91,7 +96,7 @@ def _undone_on_failure(before: Path, unpacking: _Unpacking, was_cut_short: bool)
     with databases.snapshot(before):
         pass
     mark = database.restore_mark()
-    mark.touch(0o600)
+    disk.replace(mark, _target().encode())
     disk.flush(mark.parent)
     try:
         _clear_folders()

@@ -4,8 +4,11 @@ The database is copied first. A file that it names was written before its row, a
 is then either there with at least its committed bytes, or noted as lacking.
 """
 
+import functools
 import os
+import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,10 +18,15 @@ from django.core.management.base import CommandError
 from django.db import connection
 from django.utils import timezone
 
-from jobs import disk
+from jobs import disk, storage
+from jobs.datasets.receiving import RESERVE_BYTES
 from portal.backups import archive, databases, inventory, keys
 from portal.backups.inventory import Item
 from portal.management import database
+
+_USED_UPLOADS = (
+    "SELECT blob_id FROM jobs_input UNION SELECT blob_id FROM jobs_originfile UNION SELECT project_id FROM jobs_job"
+)
 
 
 @dataclass(frozen=True)
@@ -45,11 +53,13 @@ def save(path: Path, with_key: bool = True) -> Saved:
     ):
         copy = Path(scratch, "database")
         header, items = _snapshot(copy)
+        keep_room = functools.partial(_keep_room, path.parent, RESERVE_BYTES + copy.stat().st_size)
+        keep_room(0)
         writer = archive.Writer(draft, sums, header)
         if has_key:
             writer.add_bytes(archive.KEY, settings.SECRET_KEY.encode())
         ending = archive.Ending()
-        lacking = [item for item in items if not _add(writer, item, ending)]
+        lacking = [item for item in items if not _add(writer, item, ending, keep_room)]
         with copy.open("rb") as content:
             writer.add(archive.DATABASE, content, copy.stat().st_size)
         damaged = _explain(lacking, ending)
@@ -73,20 +83,31 @@ def _snapshot(copy: Path) -> tuple[archive.Header, list[Item]]:
         return header, inventory.items(query, tables)
 
 
-def _add(writer: archive.Writer, item: Item, ending: archive.Ending) -> bool:
+def _add(writer: archive.Writer, item: Item, ending: archive.Ending, keep_room: Callable[[int], None]) -> bool:
     """Returns whether it was whole."""
     try:
         content = item.open()
-    except FileNotFoundError:
+    except storage.Unavailable:
+        raise
+    except OSError:
         return False
     with content:
         size = content.seek(0, os.SEEK_END)
         content.seek(0)
+        keep_room(size)
         measured = writer.add(item.name, content, size if item.size is None else min(size, item.size))
     if not measured.is_whole or item.sha256 not in ("", measured.digest.hexdigest()):
         ending.void.append(item.name)
         return False
     return size >= (item.size or 0)
+
+
+def _keep_room(folder: Path, reserve: int, size: int) -> None:
+    """The running portal may have its data on the same disk."""
+    if shutil.disk_usage(folder).free - reserve < size:
+        raise CommandError(
+            f"{folder} has too little room for this backup, so none was made. Free some, or use another."
+        )
 
 
 def _explain(lacking: list[Item], ending: archive.Ending) -> list[str]:
@@ -97,7 +118,10 @@ def _explain(lacking: list[Item], ending: archive.Ending) -> list[str]:
     jobs = {pk for (pk,) in databases.live("SELECT id FROM jobs_job")}
     ending.deleted_jobs = sorted({item.job for item in lacking if item.job} - jobs)
     named = {(item.name, item.sha256) for item in inventory.items(databases.live, databases.tables())}
-    return [item.name for item in lacking if (item.name, item.sha256) in named]
+    # An upload's row comes before its file, and no job uses it until both are there.
+    used = {sha256 for (sha256,) in databases.live(_USED_UPLOADS)}
+    lost = (item.name for item in lacking if (item.name, item.sha256) in named)
+    return [name for name in lost if not name.startswith("inputs/") or name.rpartition("/")[2] in used]
 
 
 def _publish(draft: Path, path: Path) -> None:

@@ -23,7 +23,8 @@ def migrate(restoring: bool = False) -> None:
     """Of several processes that start together, one migrates and the others wait for it."""
     if restore_mark().exists() and not restoring:
         raise CommandError(
-            f"A restore into {settings.HOME} is under way, or was cut short. Wait, or run `gpuportal restore` again."
+            f"A restore into {settings.HOME} is under way, or was cut short. Wait, or run `gpuportal restore` again, "
+            f"which discards what is there. If you have put good data there since, delete {restore_mark()}."
         )
     with contextlib.ExitStack() as held:
         try:

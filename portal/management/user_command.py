@@ -6,6 +6,7 @@ from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from portal.campus import identities
 from portal.management import database
 from portal.models import User
 
@@ -25,6 +26,8 @@ class UserCommand(BaseCommand):
         except ValidationError as error:
             raise CommandError(f"{name!r} cannot be a user's name. {' '.join(error.messages)}") from None
         user = User.objects.get_or_create(username=name, defaults={"password": make_password(None)})[0]
+        if identities.of(user):  # the name may have been meant for a new user
+            self.stderr.write(f"Note: {name} exists, and signs in through the campus.")
         if options["staff"] and not (user.is_staff and user.is_active):
             user.is_staff = user.is_active = True
             user.save()

@@ -93,7 +93,7 @@ class _Stack:
         self._start_practice(with_practice)
         _say("Starting the worker and the web server")
         self._start_python("worker", [sys.executable, "-P", "-m", "gpuportal.cli", "worker"])
-        self._start_python("web", web.command(f"{address.HOST}:{self._port}", processes=1, grace_seconds=1))
+        self._start_python("web", web.command(f"{address.HOST}:{self._port}", processes=2, grace_seconds=1))
         wait_until(self._is_ready, 120, f"the portal to answer (see {settings.HOME / 'logs'})")
         self._welcome()
 

@@ -17,6 +17,7 @@ OIDC = configuration.read(text)
 PASSWORD_SIGN_IN = switch("PASSWORD_SIGN_IN") or not text("PASSWORD_SIGN_IN")
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "jobs:list"
+AUTHENTICATION_BACKENDS = ["portal.sessions.Backend"]
 SESSION_ENGINE = "portal.sessions"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 # Browsers share cookies among a host's ports, and two homes can run at once.

@@ -30,7 +30,9 @@ def at_sign_in(request: HttpRequest, name: str) -> contextlib.AbstractContextMan
     whose = _digest(name)
     cookie = settings.KNOWN_BROWSER_COOKIE_NAME
     if browser := request.get_signed_cookie(cookie, None, salt=whose, max_age=KNOWN_BROWSER_SECONDS):
-        return _guess(_counter(f"browser/{browser}", settings.SIGN_IN_TRIES))
+        # Whoever once knew the password may have gathered many such cookies.
+        together = _counter(f"browsers/{whose}", settings.SIGN_IN_TRIES_PER_NAME)
+        return _guess(_counter(f"browser/{browser}", settings.SIGN_IN_TRIES), together)
     address = addresses.of(request)
     return _guess(
         _counter(f"name-at/{whose}/{address}", settings.SIGN_IN_TRIES),

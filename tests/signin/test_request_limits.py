@@ -87,6 +87,10 @@ def test_an_oversize_upload_is_refused_from_its_length(alice):
 def test_a_strangers_upload_is_never_read(db):
     assert post_unread(Client(), "/jobs/new", 1 << 20).url == "/sign-in?next=/jobs/new"
     assert post_unread(Client(), "/api/v1/jobs", 1 << 20).status_code == 401
+    for route in ("docs", "openapi.json"):
+        client = Client(enforce_csrf_checks=True)
+        client.get("/sign-in")
+        assert post_unread(client, f"/api/v1/{route}", 1 << 20).status_code == 405
 
 
 def test_far_too_many_files_or_too_much_text_is_named(alice, settings):

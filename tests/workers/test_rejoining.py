@@ -112,3 +112,12 @@ def test_a_number_that_is_given_out_again_gets_another_folder(run):
     lost = run.sent
     lost.delete()
     assert submissions.add(run.job, lost.request).folder != lost.folder
+
+
+def test_a_job_that_was_paused_after_the_backup_can_be_resumed(cluster, run):
+    run.say("start")
+    run.checkpoint(1)
+    cluster.restore()
+    assert run.leave(Cause.CANCELLED).state == "paused"
+    run.post("resume")
+    assert run.job.state == "submitting"

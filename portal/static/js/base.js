@@ -43,7 +43,10 @@ for (const failure of ["htmx:sendError", "htmx:timeout", "htmx:responseError"]) 
     if (detail.xhr.status === 404) return location.reload();
     const note = document.getElementById("offline");
     if (!note.hidden) return;
-    note.textContent = "The portal is not answering, so this page is not up to date. It catches up when the portal is back.";
+    note.textContent =
+      detail.xhr.status === 429
+        ? "Your pages have sent too many requests, so this one is not up to date. It catches up in a few seconds."
+        : "The portal is not answering, so this page is not up to date. It catches up when the portal is back.";
     announce(note.textContent);
     note.hidden = false;
   });

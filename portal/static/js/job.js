@@ -1,5 +1,5 @@
 // The poller says how long the log, the metrics and the telemetry are. A poll says how much of each the page has, and
-// its answer brings what has grown. What no poll has brought, as at first, is fetched.
+// its answer brings what has grown. The page itself comes with all there was. What neither has brought is fetched.
 import { Charts } from "./charts.js";
 import { metrics, telemetry } from "./job-charts.js";
 import { Log } from "./log.js";
@@ -7,7 +7,7 @@ import { Log } from "./log.js";
 function follow(measure, view) {
   let shown = "0";
   let busy = false;
-  let told = null;
+  let told = shown;
   function tell({ detail }) {
     if (detail.elt.id !== "poller") return;
     told = busy ? null : shown;
