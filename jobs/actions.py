@@ -142,9 +142,8 @@ def delete(job_id: int) -> None:
     with locked(job_id) as job:
         _check_finished(job)
         _order_removal(job)
-        stored = list(
-            job.artifacts.exclude(file="").exclude(stage=Artifact.Stage.PRUNED).values_list("file", flat=True)
-        )
+        kept = job.artifacts.exclude(file="").exclude(stage=Artifact.Stage.PRUNED)
+        stored = list(kept.values_list("file", flat=True))
         storage.expect_removal(stored)
         folder = job.data_folder
         job.starts.update(packages={})

@@ -1,6 +1,8 @@
 """One watch tick: a whole round of the account's loop and its side threads, over jobs that are really queued.
 
 The loop runs in this process. Commands are counted on the login node. A job made by hand holds every GPU.
+The census has an interval of its own, and is left out. Every sixth tick also has a side thread look at why jobs wait,
+with further queries, which is timed apart.
 """
 
 import os
@@ -40,8 +42,6 @@ def measure(folder: Path) -> list[Row]:
     from portal.server import practice
 
     settings.ALLOWED_HOSTS.append("testserver")
-    # The census and the look at why jobs wait have longer intervals of their own, and are no part of a tick.
-    settings.QUEUE_SECONDS = 10**6
     database.migrate()
     tools.install_clusters(lambda _: None)
     clusters = PracticeClusters(folder / "practice")
@@ -54,6 +54,8 @@ def measure(folder: Path) -> list[Row]:
 
 
 def _row(scheduler: str) -> Row:
+    from django.conf import settings
+
     from clusters import leases
     from clusters.models import Account
     from jobs import admission
@@ -66,13 +68,14 @@ def _row(scheduler: str) -> Row:
     account, person = Account.objects.get(cluster__scheduler=scheduler), Person(scheduler, is_staff=True)
     lease = leases.acquire(account.pk)
     assert lease
-    loop = AccountLoop(lease)
+    loop, settings.QUEUE_SECONDS = AccountLoop(lease), 10**6
     link = loop._connect(account)
     link.transport.run(block)
     rig.until(lambda: link.transport.run(blocking).text.strip(), 0.2)
 
     def tick() -> float:
         loop._tick.hurry()
+        loop._waiting.hurry()
         began = time.perf_counter()
         loop._round()
         for thread in threading.enumerate():
@@ -93,6 +96,8 @@ def _row(scheduler: str) -> Row:
         seconds[count] = statistics.median(tick() for _ in range(ROUNDS))
         queries = len(link.transport.run("cat asked").text.split()) / ROUNDS
         assert Job.objects.filter(account=account, state="queued").count() == count
+    settings.QUEUE_SECONDS = 1
+    first, *later = (tick() for _ in range(4))
     timing = f"began=$(date +%s%N); {query} >/dev/null; echo $(($(date +%s%N) - began))"
     alone = statistics.median(int(link.transport.run(timing).text) for _ in range(ROUNDS)) / 1e6
     link.transport.run("condor_rm -all" if scheduler == "htcondor" else "scancel --me")
@@ -103,7 +108,7 @@ def _row(scheduler: str) -> Row:
     return Row(
         f"One tick over 1,000 queued jobs, {title}",
         f"{seconds[1000]:.2f} s, {queries:g} query, {ratio:.1f} times 100 jobs",
-        f"`{query}` alone {alone:.0f} ms",
+        f"`{query}` alone {alone:.0f} ms; with the look {statistics.median(later):.2f} s (the first {first:.1f})",
         "2 s, 1 query, 12 times",
         seconds[1000] < 2 and queries == 1 and ratio <= 12,
     )

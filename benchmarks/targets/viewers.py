@@ -1,8 +1,8 @@
 """200 open job pages, beside one.
 
 20 real jobs run on the practice Slurm. Each prints a line every second, and ends an epoch with two metrics every five.
-It saves no checkpoints. 40 members of a group have five pages open each, so a job has ten: its owner's and nine of
-others. A page is simulated by the requests that its scripts make: the first fetches, then a poll one second after each
+It saves a checkpoint every 30 s. 40 members of a group have five pages open each, so a job has ten: its owner's and
+nine of others. A page is simulated by the requests that its scripts make: the page, then a poll one second after each
 answer, and a fetch of whatever a poll announced and did not bring. Once all pages are open, every request in 30 s
 counts, from when it was due, and so does one that is still unanswered.
 
@@ -25,11 +25,14 @@ from benchmarks.targets.row import Row, p95
 from tests.stack.harness import Api, Portal
 
 PAGES, PEOPLE, JOBS = 200, 40, 20
-SECONDS, OPENING_SECONDS = 30, 15
+SECONDS, OPENING_SECONDS = 30, 30
 TARGET_SECONDS, LEEWAY = 0.25, 1.05
 SCRIPT = """
 import time
-for epoch in range(1, 1000):
+from gpuportal import epochs
+state = {}
+for epoch in epochs(1, 1000, state=state):
+    state["epoch"] = epoch
     for _ in range(4):
         print("Still reading the data.", flush=True)
         time.sleep(1)
@@ -149,6 +152,7 @@ async def _measure(portal: Portal) -> list[tuple[list[float], int]]:
     people = made["headers"]
     jobs = await asyncio.to_thread(_start_jobs, portal.url, [each["Authorization"].split()[1] for each in people])
     found = []
+    await asyncio.sleep(SECONDS)  # so that both counts take in a checkpoint of every job
     for count in (1, PAGES):
         pages = [_Page(portal.port, people[n % PEOPLE]["Cookie"], jobs[(n + n // PEOPLE) % JOBS]) for n in range(count)]
         found.append(await _watch(pages, relay, OPENING_SECONDS * count / PAGES))
@@ -158,7 +162,8 @@ async def _measure(portal: Portal) -> list[tuple[list[float], int]]:
 
 def _start_jobs(url: str, tokens: list[str]) -> list[int]:
     owners = [Api(url, token) for token in tokens[:JOBS]]
-    jobs = [api.submit("practice-slurm", SCRIPT, gpus=0, cpus=1, memory_mb=512, group="lab") for api in owners]
+    fields = {"gpus": 0, "cpus": 1, "memory_mb": 512, "group": "lab", "checkpoint_epochs": 6}
+    jobs = [api.submit("practice-slurm", SCRIPT, **fields) for api in owners]
     for api, job in zip(owners, jobs, strict=True):
         api.wait(job, lambda shape: shape["state"] == "running" and shape["epoch"], 300)
     return jobs

@@ -105,9 +105,7 @@ def _add(writer: archive.Writer, item: Item, ending: archive.Ending, keep_room: 
 def _keep_room(folder: Path, reserve: int, size: int) -> None:
     """The running portal may have its data on the same disk."""
     if shutil.disk_usage(folder).free - reserve < size:
-        raise CommandError(
-            f"{folder} has too little room for this backup, so none was made. Free some, or use another."
-        )
+        raise CommandError(f"{folder} has too little room for this backup, so none was made. Free some there.")
 
 
 def _explain(lacking: list[Item], ending: archive.Ending) -> list[str]:

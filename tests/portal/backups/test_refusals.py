@@ -112,6 +112,9 @@ def test_a_restore_that_fails_is_undone_and_one_that_is_killed_can_be_repeated(b
             call_command("restore", backup)
     with pytest.raises(CommandError, match="was cut short"):
         database.migrate()
+    with monkeypatch.context() as patch, pytest.raises(CommandError, match="Only an empty portal"):
+        patch.setattr(restoring, "_target", lambda: "another database")
+        call_command("restore", backup)
     call_command("restore", backup)
     database.migrate()
     assert Job.objects.get().artifacts.get().file.read() == b"the model"

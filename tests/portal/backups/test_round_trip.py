@@ -12,7 +12,7 @@ from django.db import connection
 from clusters import leases
 from clusters.models import Account, Checkup
 from jobs import actions, storage
-from jobs.models import Artifact, Job
+from jobs.models import Artifact, Blob, Job
 from jobs.models.datasets import Dataset
 from jobs.secrets import vault
 from portal.backups import saving
@@ -128,3 +128,16 @@ def test_a_backup_appears_whole_or_not_at_all(transactional_db, alice, tmp_path,
     with tarfile.open(tmp_path / "backup.tar") as archive:
         header = json.load(archive.extractfile(archive.next()))
     assert (header["format"], header["database"]) == (1, connection.vendor)
+
+
+def test_a_backup_leaves_room_on_its_disk(run, tmp_path, monkeypatch):
+    (folder := tmp_path / "backups").mkdir()
+    monkeypatch.setattr(saving, "RESERVE_BYTES", 1 << 60)
+    with pytest.raises(CommandError, match="too little room"):
+        call_command("backup", folder)
+    assert list(folder.iterdir()) == []
+
+
+def test_an_upload_that_never_came_is_no_loss(run, tmp_path):
+    Blob.objects.create(sha256="a" * 64, size=1)
+    assert saving.save(tmp_path / "backup.tar").damaged == []
