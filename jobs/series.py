@@ -11,7 +11,8 @@ from jobs.models import Job, Series
 
 Point = outlines.Point
 LINE_POINTS = 2000
-PAGE_POINTS = 40_000  # of all of a job's lines together
+PAGE_POINTS = 8000  # of all of a job's lines together, unless that would leave each too few
+FEWEST_POINTS = 400
 
 
 def append(
@@ -58,7 +59,7 @@ def read(job: Job) -> dict[str, list[Point]]:
 
 def charts(job: Job) -> dict[str, Any]:
     lines = shown(job)
-    most = min(LINE_POINTS, PAGE_POINTS // max(1, len(lines)))
+    most = min(LINE_POINTS, max(FEWEST_POINTS, PAGE_POINTS // max(1, len(lines))))
     return {
         "series": [[each.name, line(each, most)] for each in lines],
         "axes": {each.name: each.axis for each in lines},

@@ -10,8 +10,9 @@ from tests.people import Person
 from tests.stack.harness import Portal
 
 # scripts/test runs lanes side by side, since most slow tests wait. Each lane shares its clusters or its portal.
-OWN_LANES = ("runner", "stack", "loops", "state", "trainers", "matrix")
-APART = ("test_soak.py", "test_postgresql.py")  # these share nothing, and go to whichever worker is free first
+# The longest are begun first. A folder that is not named here is in "rest".
+LANES = ("rest", "stack", "apart", "runner", "schedulers", "matrix", "loops", "practice", "trainers", "state")
+APART = ("test_soak.py", "test_postgresql.py", "test_running.py", "test_wheel.py")  # these share nothing
 
 
 def pytest_addoption(parser):
@@ -20,10 +21,9 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: LANES.index(_lane(item)))
     for item in items:
-        folder = item.path.parent.name
-        lane = "apart" if item.path.name in APART else folder if folder in OWN_LANES else "rest"
-        item.add_marker(pytest.mark.xdist_group(lane))
+        item.add_marker(pytest.mark.xdist_group(_lane(item)))
     if os.environ.get("GPUPORTAL_TEST_DATABASE_URL"):  # a second pass, which has nothing to tell the other tests
         items[:] = [item for item in items if _uses_database(item)]
         if os.environ.get("GPUPORTAL_TEST_ONE_CASE"):
@@ -31,6 +31,11 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def _lane(item):
+    folder = item.path.parent.name
+    return "apart" if item.path.name in APART else folder if folder in LANES else "rest"
 
 
 def _uses_database(item):

@@ -24,11 +24,7 @@ def test_a_user_whom_djangos_backend_signed_in_stays_so_until_deactivated(alice)
     session[BACKEND_SESSION_KEY] = "django.contrib.auth.backends.ModelBackend"
     session.save()
     user = alice.browser.get("/jobs").context["user"]
-    assert (user, user.username, user.is_staff, user.date_joined) == (
-        alice.user,
-        "alice",
-        False,
-        alice.user.date_joined,
-    )
+    assert (user, user.username, user.is_staff) == (alice.user, "alice", False)
+    assert user.date_joined == alice.user.date_joined
     User.objects.update(is_active=False)
     assert alice.browser.get("/jobs").status_code == 302
