@@ -11,7 +11,7 @@ from tests.stack.harness import Portal
 
 # scripts/test runs lanes side by side, since most slow tests wait. Each lane shares its clusters or its portal.
 # The longest are begun first. A folder that is not named here is in "rest".
-LANES = ("rest", "stack", "apart", "runner", "schedulers", "matrix", "loops", "practice", "trainers", "state")
+LANES = ("rest", "stack", "runner", "apart", "schedulers", "matrix", "loops", "practice", "trainers", "state")
 APART = ("test_soak.py", "test_postgresql.py", "test_running.py", "test_wheel.py")  # these share nothing
 
 

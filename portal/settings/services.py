@@ -51,8 +51,10 @@ if _url := os.environ.get("GPUPORTAL_DATABASE_URL"):
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "portal.sqlite3"}
 if _database["ENGINE"].endswith("sqlite3"):
+    # Mapped, a search of many rows needs no system call for each page, and all threads share one cache.
+    _pragmas = f"PRAGMA journal_mode=WAL; PRAGMA mmap_size={1 << 30}; PRAGMA temp_store=MEMORY"
     # A deferred transaction that later writes fails at once when another is writing, whatever the timeout.
-    _database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
+    _database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _pragmas}
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 
 

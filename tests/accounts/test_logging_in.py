@@ -35,7 +35,7 @@ def test_password_and_passcode_are_relayed_and_kept_nowhere(me, caplog):
         midway = database()
         assert "Logged in as duo" in me.answer(PASSCODE)
         carried = [wire.get_message(timeout=5)["data"] for _ in range(3)][1:]
-        assert redis.keys() == []
+        assert [key for key in redis.scan_iter() if not key.startswith(b"LIMITS:")] == []  # counts of requests
 
     for text in (midway, database(), caplog.text, repr(carried), me.page):
         assert "battery" not in text and not re.search(rf"\b{PASSCODE}\b", text)

@@ -140,7 +140,7 @@ def test_it_is_served_over_tls_only(deployment, browser):
     assert (plain.status_code, plain.headers["Location"].split(":")[0]) == (308, "https")
     page = browser.get(f"{deployment.url}/jobs/new", headers={"X-Forwarded-Proto": "http"}, allow_redirects=False)
     assert page.status_code == 200 and "max-age=31536000" in page.headers["Strict-Transport-Security"]
-    assert [cookie.secure for cookie in browser.cookies] == [True, True]
+    assert {cookie.secure for cookie in browser.cookies} == {True}
     assets = re.findall(r'"(/static/[^"]+)"', page.text)
     assert {browser.get(deployment.url + asset).status_code for asset in assets} == {200}
     assert browser.get(f"{deployment.url}/healthz").text == "ok\n"

@@ -105,7 +105,7 @@ def test_a_sweeps_page_reads_no_metrics_file_and_polls_cheaply(alice, jobs):
     def visit(path, **headers):
         with CaptureQueriesContext(connection) as queries:
             response = alice.browser.get(path, headers=headers)
-        assert all(query["sql"].startswith("SELECT") for query in queries)
+        assert all(query["sql"].lstrip("(").startswith("SELECT") for query in queries)
         return response, len(queries)
 
     large = alice.send("sweeps", grid="--lr 1..55").json()

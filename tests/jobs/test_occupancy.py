@@ -161,7 +161,7 @@ def test_an_unchanged_count_writes_nothing_and_is_fresh(counter, staff):
     counter.count()
     with CaptureQueriesContext(connection) as queries:
         counter.count(minutes_later=5)
-    assert all(query["sql"].startswith("SELECT") for query in queries)
+    assert all(query["sql"].lstrip("(").startswith("SELECT") for query in queries)
     assert now(staff)["age_seconds"] == 0
 
     for _ in range(12):

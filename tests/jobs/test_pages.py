@@ -50,7 +50,7 @@ def test_a_poll_writes_nothing_and_gets_only_what_changed(alice, django_assert_m
     url = poll_url(alice.page(job.get_absolute_url()))
     with django_assert_max_num_queries(3) as captured:
         assert alice.browser.get(url).status_code == 204
-    assert all(query["sql"].startswith("SELECT") for query in captured)
+    assert all(query["sql"].lstrip("(").startswith("SELECT") for query in captured)
 
     with locked(job.pk) as current:
         current.epoch, current.epochs = 3, 20

@@ -51,7 +51,7 @@ def body(response):
 def test_a_member_reads_what_the_owner_reads_and_changes_nothing(alice, bob, staff, shared):
     before = Job.objects.values().get()
     for method, path in [*routes(shared), ("POST", f"/api/v1/jobs/{shared.pk}/share")]:
-        expected = alice.api.get(path).status_code if method == "GET" else 403
+        expected = alice.api.get(path).status_code if method in ("GET", "HEAD") else 403
         assert [person.api.generic(method, path).status_code for person in (bob, staff)] == [expected, 404], path
     for path in [*pages(shared), f"/jobs/{shared.pk}/share"]:
         expected = 403 if path.endswith(("/again", "/resume")) else alice.browser.get(path).status_code

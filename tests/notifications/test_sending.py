@@ -87,7 +87,7 @@ def test_the_scan_wakes_a_worker_for_what_is_due_and_otherwise_only_reads(me, re
     with CaptureQueriesContext(connection) as queries:
         sending.scan()
         sending.send_due(webhook["id"])
-    assert woken == [webhook["id"]] and all(query["sql"].startswith("SELECT") for query in queries)
+    assert woken == [webhook["id"]] and all(query["sql"].lstrip("(").startswith("SELECT") for query in queries)
 
 
 def test_removing_a_destination_drops_what_waits_and_its_secrets(me, receiver, tell):

@@ -105,7 +105,7 @@ def test_the_page_takes_a_fixed_number_of_queries_and_polls_only_while_something
         counts.append(len(queries))
     assert len(set(counts)) == 1 and me.person.browser.get(poll).status_code == 204
     me.send()
-    assert "hx-get" not in me.person.page(poll) and me.person.page(poll).count("Sent") == 3
+    assert "hx-get" not in me.person.page(poll) and me.person.page(poll).count(">Sent<") == 3
 
 
 def test_staff_allow_a_host_by_its_name_alone(staff):

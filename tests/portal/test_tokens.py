@@ -61,7 +61,7 @@ def test_polls_note_a_use_once_an_hour(alice):
     def writes():
         with CaptureQueriesContext(connection) as queries:
             alice.get("jobs")
-        return sum(not query["sql"].startswith("SELECT") for query in queries)
+        return sum(not query["sql"].lstrip("(").startswith("SELECT") for query in queries)
 
     assert [writes(), writes()] == [1, 0]
     ApiToken.objects.update(last_used=timezone.now() - timedelta(minutes=61))

@@ -63,6 +63,9 @@ def kill_in_transfer(crowd, chance, words):
                     return part
         return None
 
+    if not any(job.workload.checkpoint_mb for job in crowd.active()):  # other faults have ended them all
+        with crowd.new_job("slurm") as job:
+            job.submit()
     for _ in range(6):
         doomed = _find(crowd, words)
         if part := until(arriving, 5, 0.01):

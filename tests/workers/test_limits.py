@@ -88,7 +88,7 @@ def test_a_running_job_saves_and_waits_when_the_hours_are_used_up(training, alic
     with django_assert_max_num_queries(10) as captured:
         overruns.withdraw_due()
         admission.admit_due()
-    assert all(query["sql"].startswith("SELECT") for query in captured)
+    assert all(query["sql"].lstrip("(").startswith("SELECT") for query in captured)
     training.keep_house()
     limit(alice, gpu_hours=2)
     admission.admit_due()

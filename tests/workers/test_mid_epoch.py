@@ -33,7 +33,8 @@ def test_it_is_named_by_the_epoch_under_way(run, kind):
         assert [(row["epoch"], row["step"]) for row in run.get(route).json()] == [(4, 120)]
     assert "Checkpoint, epoch 5, batch 120" in run.page()
     assert "<dd>epoch 5, batch 120</dd>" in run.page()
-    assert run.get(f"artifacts/checkpoint-{LATE}.tar").filename == "checkpoint-epoch-5-batch-120.tar"
+    disposition = run.get(f"artifacts/checkpoint-{LATE}.tar")["Content-Disposition"]
+    assert disposition == 'attachment; filename="checkpoint-epoch-5-batch-120.tar"'
 
 
 def test_the_first_epoch_has_checkpoints_too(run):

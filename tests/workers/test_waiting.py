@@ -130,7 +130,7 @@ def test_a_busy_pool_is_counted_once_for_alike_jobs_and_only_when_they_are_overd
     )
     with CaptureQueriesContext(connection) as queries:
         waiting.explain(queue.link)
-    assert all(query["sql"].startswith("SELECT") for query in queries)
+    assert all(query["sql"].lstrip("(").startswith("SELECT") for query in queries)
     assert [sum(command in script for script in scripts) for command in ("condor_q", "condor_status")] == [1, 1]
 
     Job.objects.update(findings=[])
