@@ -11,10 +11,9 @@ from typing import IO
 from django.conf import settings
 
 from jobs import storage
+from jobs.outlines import PACKED
 from jobs.states import FINISHED
 from portal.backups.databases import Query
-
-POINT_BYTES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,4 +60,4 @@ def _job_data(query: Query) -> Iterator[Item]:
         for listing in Path(settings.HOME, "job-data", str(job)).glob("files-*.json"):
             yield Item(f"job-data/{job}/{listing.name}", None, job)
     for pk, job, points in query("SELECT id, job_id, points FROM jobs_series"):
-        yield Item(f"job-data/{job}/series-{pk}.f64", points * POINT_BYTES, job)
+        yield Item(f"job-data/{job}/series-{pk}.f64", points * PACKED.size, job)

@@ -13,9 +13,9 @@ from clusters.models import Checkup
 from jobs import series, storage
 from jobs.models import Artifact, Blob, Event, Job, Series, Submission
 from jobs.models.datasets import Dataset
+from jobs.outlines import PACKED
 from jobs.states import FINISHED
 from portal.backups.archive import Ending
-from portal.backups.inventory import POINT_BYTES
 
 _LACKING = "It was not in the backup that the portal was restored from."
 
@@ -85,7 +85,7 @@ def _lose(artifact: Artifact) -> None:
 
 
 def _shorten(row: Series) -> None:
-    if points := _size(row.path) // POINT_BYTES:
+    if points := _size(row.path) // PACKED.size:
         row.points = points
         series.sum_up(row)
         row.save()
