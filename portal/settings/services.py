@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 import dj_database_url
 
 from gpuportal.practice.redis import socket_path
-from portal import home, outward
+from portal import home
+from portal.settings import outward
 from portal.settings.variables import switch, text
 
 # Behind one TLS proxy, which sets X-Forwarded-For and X-Forwarded-Proto.

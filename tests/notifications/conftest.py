@@ -2,7 +2,7 @@ import pytest
 from django.utils import timezone
 
 from jobs.models.notifications import AllowedHost, Delivery
-from portal import outward
+from portal.settings import outward
 from tests import receivers
 from tests.workers.conftest import run  # noqa: F401
 from workers.notifying import sending

@@ -5,7 +5,7 @@ from aiosmtpd.smtp import AuthResult
 
 from jobs import notifications
 from jobs.models import Job
-from portal import outward
+from portal.settings import outward
 from tests.receivers import MailServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")
