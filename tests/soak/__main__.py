@@ -1,4 +1,4 @@
-"""Put random faults into jobs on both practice schedulers, and count what is lost. See docs/practice.md."""
+"""Put random faults into jobs on both practice schedulers, and count what is lost. See docs/soak.md."""
 
 import argparse
 import os

@@ -55,7 +55,10 @@ def test_the_main_job(page, cluster, tmp_path):
     expect(status).to_contain_text("Epoch 20 of 20")
     expect(page.locator("#log")).to_contain_text("Test accuracy")
     page.reload()
-    expect(page.locator("#downloads li")).to_contain_text(["model.tar.gz", *(f"epoch {n}" for n in (20, 15, 10, 5))])
+    epoch, batch = re.search(r"Resumed from the checkpoint of epoch (\d+)(, batch)?", timeline.inner_text()).groups()
+    finished = int(epoch) - bool(batch)  # the interval counts from the eviction's checkpoint
+    saved = [20, *reversed(range(finished + 5, 20, 5)), 5]
+    expect(page.locator("#downloads li")).to_contain_text(["model.tar.gz", *(f"epoch {n}" for n in saved)])
     expect(page.locator("#charts figure").first).to_contain_text(re.compile(r"epoch20loss0\.\d+val_loss0\.\d+"))
     expect(page.locator("#charts canvas")).to_have_count(2)
     expect(page.locator("#log")).to_contain_text("Test accuracy")
