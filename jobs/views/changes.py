@@ -1,4 +1,4 @@
-"""Tell cheaply which of a job's sections a change can have touched. Most changes are only of its log and progress."""
+"""Tell cheaply which parts of a job's page a change has touched. Most changes are only of its log and progress."""
 
 import functools
 import json
@@ -14,18 +14,18 @@ from jobs.models import Artifact, Event, Examination, Input, Job, Series, Start,
 # Of the sections, only the status may show these.
 PROGRESS = (
     *("revision", "log_size", "metrics", "epoch", "epochs", "epochs_done"),
-    *("step", "steps", "step_seconds", "seconds_left"),
+    *("step", "steps", "step_seconds", "seconds_left", "checkpoint_epoch", "checkpoint_step"),
 )
+_UNSHOWN = ("contents", "needs", "marked", "due", "failures", "missing_since")  # of an artifact
 
 
 @dataclass(frozen=True)
 class Marks:
-    """`telemetry` changes whenever the section on GPUs would, and `rest` whenever any but that and the status would."""
+    """`parts` has a number for each of `views.parts` but the progress, which changes whenever that part would."""
 
     progress: dict[str, Any]
     points: int
-    telemetry: int
-    rest: int
+    parts: dict[str, int]
 
 
 def marks(job_id: int) -> Marks | None:
@@ -35,13 +35,13 @@ def marks(job_id: int) -> Marks | None:
         for statement in _statements(job_id):
             cursor.execute(*statement)
             found.append(cursor.fetchall())
-    jobs, points, telemetry, *others = found
+    jobs, points, telemetry, events, files, *facts = found
     if not jobs:
         return None
     progress = dict(zip(PROGRESS, jobs[0], strict=False))
     progress["metrics"] = json.loads(progress["metrics"])
-    rest = hash(repr([jobs[0][len(PROGRESS) :], others]))
-    return Marks(progress, int(points[0][1]) if points else 0, hash(repr(telemetry)), rest)
+    parts = {"facts": [jobs[0][len(PROGRESS) :], facts], "files": files, "events": events, "telemetry": telemetry}
+    return Marks(progress, int(points[0][1]) if points else 0, {name: hash(repr(rows)) for name, rows in parts.items()})
 
 
 @functools.lru_cache(maxsize=1024)
@@ -56,10 +56,10 @@ def _statements(job_id: int) -> list[tuple[str, Any]]:
         own(Series).order_by().values_list("job").annotate(Sum("points")),
         own(Examination).values_list("start", "readings", Length("report")),
         own(Event).order_by().values_list("job").annotate(Count("pk"), Max("pk")),
+        own(Artifact).exclude(stage=Artifact.Stage.PRUNED).values_list(*_columns(Artifact, *_UNSHOWN)),
         own(Input).order_by().values_list("job").annotate(Count("pk")),
         own(Start).values_list("pk", "pool", "python", "gpu_models", "packages").reverse()[:1],
         own(Submission).values_list(*_columns(Submission, "offsets", "options")),
-        own(Artifact).exclude(stage=Artifact.Stage.PRUNED).values_list(*_columns(Artifact, "contents", "needs")),
     ]
     return [each.query.sql_with_params() for each in rows]
 

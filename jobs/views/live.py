@@ -7,9 +7,8 @@ which only the sections that the change can have touched are new.
 import contextlib
 import dataclasses
 import threading
-import time
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
@@ -21,39 +20,41 @@ from jobs import hints, logs, queries, series
 from jobs.doctoring import showing
 from jobs.models import Job
 from jobs.views import changes, sections
+from jobs.views.recent import Recent
 
 SHARED_SECONDS = 3  # every open page has polled by then
-KEPT_SECONDS = 60  # for sections whose rows have not changed
+KEPT_SECONDS = 60  # so that what no mark covers, such as a cluster's title, shows in the end
 WATCH_AGAIN_SECONDS = 1
 
-Value = TypeVar("Value")
+_shared, _kept, _watched = Recent(SHARED_SECONDS), Recent(KEPT_SECONDS), Recent(WATCH_AGAIN_SECONDS)
 
 
-class _Recent:
-    """What this process has just worked out. Of several threads that want one value, only the first makes it."""
+class _Rendering:
+    """A job's newest, for one kind of viewer."""
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, job_id: int) -> None:
+        self._job_id = job_id
         self._lock = threading.Lock()
-        self._entries: dict[Hashable, tuple[float, threading.Lock, list[Any]]] = {}
+        self._sections: sections.Sections | None = None
+        self._marks: dict[str, int] = {}  # of the parts in it
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def as_of(self, seen: queries.Glance, render: Callable[[], sections.Sections]) -> sections.Sections:
         with self._lock:
-            now = time.monotonic()
-            while self._entries and self._entries[oldest := next(iter(self._entries))][0] < now:
-                del self._entries[oldest]
-            _, making, made = self._entries.setdefault(key, (now + self._seconds, threading.Lock(), []))
-        with making:
-            if not made:
-                made.append(make())
-        return cast(Value, made[0])
-
-    def forget(self, key: Hashable) -> None:
-        with self._lock:
-            self._entries.pop(key, None)
-
-
-_shared, _kept, _watched = _Recent(SHARED_SECONDS), _Recent(KEPT_SECONDS), _Recent(WATCH_AGAIN_SECONDS)
+            if self._sections and self._sections.job.revision >= seen.revision:
+                return self._sections
+            marks = _shared.get((self._job_id, seen.created, seen.revision), lambda: changes.marks(self._job_id))
+            if marks is None:
+                return render()
+            changed = [part for part, mark in marks.parts.items() if self._marks.get(part) != mark]
+            if self._sections and "facts" not in changed:
+                made = sections.refresh(self._sections, marks, changed)
+            else:
+                made = render()
+            if changed:  # a part that changed again while it was read is not what its mark says
+                after = changes.marks(self._job_id)
+                self._marks = dict(marks.parts.items() & after.parts.items()) if after else {}
+            self._sections = made
+            return made
 
 
 @login_required
@@ -62,30 +63,24 @@ def poll(request: HttpRequest, job_id: int) -> HttpResponse:
     seen, asked = queries.glance(request.user, job_id), request.GET.dict()
     if not seen.is_finished:
         _watched.get(seen.account_id, lambda: hints.watch_account(seen.account_id))
-    stamp, everything = sections.stamp(seen.revision, seen.problem, seen.silent_since), "all" in asked
-    if asked.get("stamp") == stamp:
+    around, everything = sections.circumstances(seen.problem, seen.silent_since), "all" in asked
+    if asked.get("stamp") == f"{seen.revision}.{around}":
         return HttpResponse(status=204)
 
     def render() -> sections.Sections:
         return sections.render(queries.get(request.user, job_id), everything)
 
-    def update() -> sections.Sections:
-        if (marks := changes.marks(job_id)) is None:
-            return render()
-        key = (*viewer, stamp.partition(".")[2], marks.rest)
-        whole = _kept.get(key, render)
-        if whole.job.revision > marks.progress["revision"]:  # it changed meanwhile, so this is not what the key says
-            _kept.forget(key)
-        if whole.job.revision >= marks.progress["revision"]:
-            return whole
-        measured = _kept.get((*key, marks.telemetry), lambda: sections.with_telemetry(whole))
-        return sections.with_progress(measured, marks, stamp, everything)
+    if "stamp" not in asked:
+        return HttpResponse(_answer(asked, render()))
+    viewer = (job_id, seen.created, seen.is_foreign, everything, around)
+    rendered = _kept.get(viewer, lambda: _Rendering(job_id)).as_of(seen, render)
+    return HttpResponse(_shared.get((*viewer, rendered.poll_url, *asked.items()), lambda: _answer(asked, rendered)))
 
-    viewer = (job_id, seen.created, seen.is_foreign, everything)
-    rendered = _shared.get((*viewer, stamp), update) if "stamp" in asked else render()
+
+def _answer(asked: Mapping[str, str], rendered: sections.Sections) -> str:
     changed = rendered.unlike(asked.get("seen", "").split("."))
     context = {"job": rendered.job, "sections": rendered, "changed": changed, "news": news(asked, rendered)}
-    return HttpResponse(render_to_string("jobs/update.html", context))
+    return render_to_string("jobs/update.html", context)
 
 
 def news(asked: Mapping[str, str], rendered: sections.Sections) -> list[str]:
