@@ -11,6 +11,9 @@ from typing import Any, Iterator, NoReturn
 from ..exchange import Exchange
 from ..protection import NONE, Protection
 
+SAVE_FAULT = "A checkpoint could not be saved"
+PROGRESS_FAULT = "Progress could not be reported"
+
 
 class Reporter:
     def __init__(self, exchange: Exchange) -> None:

@@ -14,7 +14,7 @@ from .alarm import Alarm
 from .capturing import Declined, Pending, State
 from .pacing import Pacing
 from .record import Mark
-from .report import Reporter, summary
+from .report import SAVE_FAULT, Reporter, summary
 from .standby import Standby, Standbys
 from .timing.stopwatch import saving
 from .turns import Ledger
@@ -167,7 +167,7 @@ class Saver:
             self._exchange.send("staged", **fields, holds=write(staged), finished=mark.finished)
         except Exception as error:
             shutil.rmtree(staged, ignore_errors=True)
-            self._tell_fault("A checkpoint could not be saved", error)
+            self._tell_fault(SAVE_FAULT, error)
             self._failures += not isinstance(error, Declined)
             if self._failures > bool(self._has_staged or self.restored):
                 self._reporter.suspend_protection(f"Checkpoints cannot be saved ({summary(error)}).")

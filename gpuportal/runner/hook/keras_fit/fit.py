@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 from ..outputs import Outputs
 from ..record import Mark, Saved
+from ..report import SAVE_FAULT
 from ..training import Training, restoring
 from . import csv_logs, snapshot, timer
 from .call import FitCall
@@ -18,8 +19,6 @@ from .replay import Replay
 from .snapshot import FitState
 from .standing import Standing
 from .verdict import Verdict, listed
-
-SAVE_FAULT = "A checkpoint could not be saved"
 
 
 class Fit:

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from ..process import Process
+from ..report import SAVE_FAULT
 from ..training import Training
 from ..wrapping import Method, wrap
 from .call import Call, FitCall
@@ -115,7 +116,7 @@ class _Hook:
                 raise
             finally:
                 call.release(scout, watcher)
-        with self._reporter.shielded("A checkpoint could not be saved"):
+        with self._reporter.shielded(SAVE_FAULT):
             fit.finish()
         return history
 

@@ -6,13 +6,12 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ..metrics import numbers
-from ..report import Reporter
+from ..report import PROGRESS_FAULT, SAVE_FAULT, Reporter
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 PROGRESS_SECONDS = 1.0
-FAULT = "Progress could not be reported"
 
 
 class Watcher:
@@ -38,7 +37,7 @@ class Watcher:
         self._fit.begin(dict(self.params or {}))
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        with self._reporter.shielded(FAULT):
+        with self._reporter.shielded(PROGRESS_FAULT):
             self._fit.recall_history()
             # Keras cannot tell the length of some data sets, but one epoch does.
             self._steps = (self.params or {}).get("steps") or self._batches or None
@@ -50,7 +49,7 @@ class Watcher:
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._batches = max(self._batches, batch + 1)
         if time.monotonic() - self._reported >= PROGRESS_SECONDS:
-            with self._reporter.shielded(FAULT):
+            with self._reporter.shielded(PROGRESS_FAULT):
                 self._report(logs or {})
 
     def before_epoch_end(self, epoch: int, logs: Any) -> None:
@@ -60,12 +59,12 @@ class Watcher:
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._ended = (epoch, logs or {})
         self.report_epoch()
-        with self._reporter.shielded("A checkpoint could not be saved"):
+        with self._reporter.shielded(SAVE_FAULT):
             self._fit.save_epoch(self._broken_off, short=not 0 < self._usual_batches <= self._batches)
 
     def before_train_end(self, logs: Any) -> None:
         """A call that was resumed after its last epoch has no logs of its own."""
-        with self._reporter.shielded(FAULT):
+        with self._reporter.shielded(PROGRESS_FAULT):
             recalled = self._fit.recall_history()
             if isinstance(logs, dict):
                 logs.update(recalled)
@@ -75,7 +74,7 @@ class Watcher:
         if self._ended is None:
             return
         (epoch, logs), self._ended = self._ended, None
-        with self._reporter.shielded(FAULT):
+        with self._reporter.shielded(PROGRESS_FAULT):
             self._reporter.send(
                 "epoch",
                 epoch=self._epoch,

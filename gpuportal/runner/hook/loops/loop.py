@@ -14,6 +14,7 @@ from ...protection import NONE, Protection
 from ..budget import Budget
 from ..process import Process
 from ..record import Mark, Saved
+from ..report import SAVE_FAULT
 from ..timing import passes
 from ..training import TOO_MANY_CALLS, Training, restoring
 from ..wrapping import hide_our_frames
@@ -25,7 +26,6 @@ from .snapshot import Ending, LoopState
 
 # A loop that is entered often and is soon over, such as an attack on each test image, is only counted.
 OFTEN, BRIEF_SECONDS = 20, 1.0
-SAVE_FAULT = "A checkpoint could not be saved"
 
 _brief_passages: dict[tuple[str, int], int] = {}
 

@@ -13,6 +13,7 @@ from ..outputs import Outputs
 from ..process import Process
 from ..ranks import MANY_RANKS
 from ..record import Mark
+from ..report import PROGRESS_FAULT, SAVE_FAULT
 from ..timing import stopwatch
 from ..torch_export import export_modules
 from ..training import TOO_MANY_CALLS, Training, restoring
@@ -102,7 +103,7 @@ class Call:
     def end_step(self, step: int, steps: int | None, metrics: Callable[[], Any], can_save: bool) -> None:
         """`can_save` must be the same on all ranks."""
         if time.monotonic() - self._reported >= PROGRESS_SECONDS:
-            with self._reporter.shielded("Progress could not be reported"):
+            with self._reporter.shielded(PROGRESS_FAULT):
                 self._report(step, steps, metrics())
         if can_save and self._may_save() and self._training.saver.wants_step():
             with self._saving():
@@ -115,7 +116,7 @@ class Call:
         self.epoch += 1
         training.ledger.position += 1
         training.hand_on()
-        with self._reporter.shielded("Progress could not be reported"):
+        with self._reporter.shielded(PROGRESS_FAULT):
             place = {"epoch": self.epoch, "epochs": self._epochs, "position": training.ledger.position}
             self._reporter.send(
                 "epoch", **place, seconds=time.monotonic() - self._epoch_began, metrics=numbers(metrics)
@@ -145,7 +146,7 @@ class Call:
         return self._is_protected and not self._training.ledger.halted
 
     def _saving(self) -> Any:
-        return self._reporter.shielded("A checkpoint could not be saved")
+        return self._reporter.shielded(SAVE_FAULT)
 
     @contextlib.contextmanager
     def restoring(self) -> Iterator[None]:

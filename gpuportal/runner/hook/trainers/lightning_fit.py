@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Callable
 
-from ..report import Reporter
+from ..report import SAVE_FAULT, Reporter
 from .call import Call
 from .lightning_state import LightningParts
 
@@ -73,7 +73,7 @@ class Fit:
         if not self._is_running:
             return
         can_save = False
-        with self._reporter.shielded("A checkpoint could not be saved"):
+        with self._reporter.shielded(SAVE_FAULT):
             is_ending = loop._is_training_done or self.trainer.should_stop
             can_save = not is_ending and not loop._should_accumulate() and self._parts.data.is_taped
         self.call.end_step(loop.batch_progress.current.completed, self._steps(), self._metrics, can_save)
@@ -82,7 +82,7 @@ class Fit:
         step()
         if not self._is_running:
             return
-        with self._reporter.shielded("A checkpoint could not be saved"):
+        with self._reporter.shielded(SAVE_FAULT):
             stopped = bool(self.trainer.should_stop and loop._can_stop_early)
             is_at_limit = self._parts.is_at_limit()
             short = self._steps() is not None and not is_at_limit and not loop.epoch_loop._num_ready_batches_reached()

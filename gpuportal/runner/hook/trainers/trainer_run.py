@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from ..process import Process
+from ..report import PROGRESS_FAULT, SAVE_FAULT
 from ..wrapping import Method, wrap
 from .call import Call
 from .trainer_state import TrainerParts
@@ -107,7 +108,7 @@ class Run:
             self._begin()
         elif event == "on_epoch_begin":
             parts.data.epoch = call.epoch
-            with self._process.reporter.shielded("Progress could not be reported"):
+            with self._process.reporter.shielded(PROGRESS_FAULT):
                 parts.begin_epoch(call.epoch)
                 call.begin_epoch(parts.data.batches, parts.data.length)
         elif event == "on_train_end":
@@ -137,7 +138,7 @@ class Run:
     def _after_step_or_epoch(self, original: Method, args: Any, kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         control, state, data = self._trainer.control, self._trainer.state, self._parts.data
-        with self._process.reporter.shielded("A checkpoint could not be saved"):
+        with self._process.reporter.shielded(SAVE_FAULT):
             self._parts.loss = args[0] if args else kwargs["tr_loss"]
             if self._is_at_epoch_end:
                 is_at_limit = state.global_step >= state.max_steps or self._call.epoch + 1 >= state.num_train_epochs
