@@ -114,6 +114,10 @@ class Training:
         """What state.json begins with, whatever the framework."""
         return {"format": record.FORMAT, "mark": asdict(mark), **self.turns.describe()}
 
+    def is_crowded(self, saved: Saved) -> bool:
+        """Whether another Python trains beside this one, or did when the checkpoint was made."""
+        return bool(saved.maker.get("crowded")) or self.turns.is_crowded()
+
     def has_later_checkpoints(self) -> bool:
         return bool(self._saved) and max(self._saved) > self.call
 
@@ -162,13 +166,8 @@ class Training:
             self.hand_on()
 
     def is_evicted(self) -> bool:
-        warned = self._exchange.warned
-        # On Slurm the script can hear of the eviction before the supervisor does.
-        handles_sigterm = self.saver.alarm.script_handles_sigterm()
-        deadline = time.monotonic() + (STOP_NEWS_SECONDS if handles_sigterm else 0)
-        while not warned.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        return bool(self.ranks.share(warned.exists()))
+        exchange, handles_sigterm = self._exchange, self.saver.alarm.script_handles_sigterm()
+        return bool(self.ranks.share(is_eviction(exchange) if handles_sigterm else exchange.warned.exists()))
 
     def _outdate_checkpoints(self) -> None:
         """Positions go on from the newest, or the next start would prefer it to those that replace it."""
@@ -217,3 +216,11 @@ def restoring(name: str, reporter: Reporter) -> Iterator[None]:
             f"Checkpoint {name} could not be restored ({summary(error)}). If the fault is the script's, correct it "
             "and resume. Otherwise run it again as a new job, to train from the beginning."
         )
+
+
+def is_eviction(exchange: Exchange) -> bool:
+    """Slurm's signal may come before the supervisor's warning."""
+    deadline = time.monotonic() + STOP_NEWS_SECONDS
+    while not exchange.warned.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return exchange.warned.exists()

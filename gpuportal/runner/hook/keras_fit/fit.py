@@ -318,8 +318,7 @@ class Fit:
         assert self._saved
         training, saved, params = self._training, self._saved, self._state.params
         with restoring(saved.name, training.reporter):
-            crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
-            missed = self._state.restore(saved, self._correction, crowded)
+            missed = self._state.restore(saved, self._correction, training.is_crowded(saved))
             training.await_files()
             self._state.params = params or self._state.params
             if self._course and self._then.get("course") and not self._correction:

@@ -100,8 +100,7 @@ class LoopState:
         corrected = saved.is_corrected(training.plan.code)
         if training.ranks.leads:
             uploads = self._outputs.corrected_uploads(fields["outputs"]) if corrected else set()
-            crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
-            self._outputs.restore(saved.folder, fields["outputs"], uploads, crowded)
+            self._outputs.restore(saved.folder, fields["outputs"], uploads, training.is_crowded(saved))
         training.await_files()
         if self.hidden and place.get("tensorflow"):
             for doubt in self.hidden.restore(place["tensorflow"], Budget()):

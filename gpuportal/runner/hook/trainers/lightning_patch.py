@@ -11,11 +11,11 @@ from typing import Any, Callable
 from ...protection import LIGHTNING
 from .. import launchers
 from ..process import Process
+from ..training import is_eviction
 from ..wrapping import Method, wrap
 from .call import Call, decline
 from .lightning_fit import Fit
 from .lightning_state import LightningParts
-from .sigterm import is_eviction
 
 STRATEGIES = ("SingleDeviceStrategy", "DDPStrategy")
 

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import os
 import signal
-import time
 from typing import Any
 
 from ...exchange import Exchange
-from ..training import STOP_NEWS_SECONDS
+from ..training import is_eviction
 
 
 class Sigterm:
@@ -39,11 +38,3 @@ class Sigterm:
 
     def _will_come_again(self) -> bool:
         return is_eviction(self._exchange) and not self._exchange.stopping.exists()
-
-
-def is_eviction(exchange: Exchange) -> bool:
-    """Slurm's signal may come before the supervisor's warning."""
-    deadline = time.monotonic() + STOP_NEWS_SECONDS
-    while not exchange.warned.exists() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return exchange.warned.exists()

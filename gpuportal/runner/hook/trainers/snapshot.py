@@ -123,8 +123,7 @@ class Snapshot:
     def _restore_files(self, saved: Saved, moves: places.Moves, is_corrected: bool) -> None:
         outputs, training = saved.read()["outputs"], self._training
         uploads = self._outputs.corrected_uploads(outputs) if is_corrected else set()
-        crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
-        self._outputs.restore(saved.folder, outputs, uploads, crowded)
+        self._outputs.restore(saved.folder, outputs, uploads, training.is_crowded(saved))
         moves.restore_files(saved.folder, set(outputs["fresh"]) - uploads)
 
     def _digests(self) -> dict[str, str]:
