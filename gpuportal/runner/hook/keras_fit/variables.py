@@ -43,7 +43,10 @@ def optimizers(model: Any) -> dict[str, Any]:
 
 def rate_variable(optimizer: Any) -> Any:
     """None if the learning rate follows a schedule."""
-    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    return _own_rate(getattr(optimizer, "inner_optimizer", optimizer))
+
+
+def _own_rate(optimizer: Any) -> Any:
     rate = getattr(optimizer, "_learning_rate", None)
     rate = optimizer.learning_rate if rate is None else rate
     return rate if hasattr(rate, "assign") else None
@@ -146,6 +149,5 @@ def _legacy_rate(optimizer: Any) -> list[Any]:
     """Keras 2 does not list the learning rate among an optimizer's variables."""
     if any(base.__name__ == "BaseOptimizer" for base in type(optimizer).__mro__):
         return []
-    rate = getattr(optimizer, "_learning_rate", None)
-    rate = optimizer.learning_rate if rate is None else rate
-    return [rate] if hasattr(rate, "assign") else []
+    rate = _own_rate(optimizer)
+    return [] if rate is None else [rate]

@@ -100,11 +100,7 @@ def _may_have_effects(node: Any) -> bool:
     return any(getattr(each, "attr", getattr(each, "id", "")) not in _WITHOUT_EFFECTS for each in called)
 
 
-def _locate(node: Any, place: Any) -> None:
-    for name in node._attributes:
-        setattr(node, name, getattr(place, name))
-    for field in node._fields:
-        value = getattr(node, field, None)
-        for child in value if isinstance(value, list) else [value]:
-            if isinstance(child, _ast.AST):
-                _locate(child, place)
+def _locate(tree: Any, place: Any) -> None:
+    for node in _nodes(tree):
+        for name in node._attributes:
+            setattr(node, name, getattr(place, name))
