@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 from ..outputs import Outputs
 from ..record import Mark, Saved
+from ..report import SAVE_FAULT
 from ..training import Training, restoring
 from . import csv_logs, snapshot, timer
 from .call import FitCall
@@ -18,8 +19,6 @@ from .replay import Replay
 from .snapshot import FitState
 from .standing import Standing
 from .verdict import Verdict, listed
-
-SAVE_FAULT = "A checkpoint could not be saved"
 
 
 class Fit:
@@ -319,8 +318,7 @@ class Fit:
         assert self._saved
         training, saved, params = self._training, self._saved, self._state.params
         with restoring(saved.name, training.reporter):
-            crowded = bool(saved.maker.get("crowded")) or training.turns.is_crowded()
-            missed = self._state.restore(saved, self._correction, crowded)
+            missed = self._state.restore(saved, self._correction, training.is_crowded(saved))
             training.await_files()
             self._state.params = params or self._state.params
             if self._course and self._then.get("course") and not self._correction:
