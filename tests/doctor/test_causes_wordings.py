@@ -203,6 +203,7 @@ slurmstepd: error: *** JOB 81 ON n1 CANCELLED AT 2025-01-02T03:04:05 DUE TO NODE
 004 (7.000.000) 04/09 11:47:30 Job was evicted.
 PREEMPTED
 Job deleted as result of preemption
+Job 81 was preempted by job 97.
 TERM_PREEMPT: job killed after preemption.
 """,
     "missing-input": r"""

@@ -89,7 +89,7 @@ RULES = (
         rf"""
         CANCELLED AT~DUE TO PREEMPTION
         \bTERM_PREEMPT\b
-        ^Job (?:\d+ )?(?:was |has been )?\bpreempted\b(?: by .{1, 80})?\W*$
+        ^Job (?:\d+ )?(?:was |has been )?\bpreempted\b(?: by .{{1,80}})?\W*$
         ^Job deleted as result of preemption
         \bthis job is preempted\b
         {_state("PREEMPTED")}
