@@ -11,7 +11,7 @@ from gpuportal.schedulers.errors import Refused, Unreachable
 from gpuportal.schedulers.exchange import printable
 from gpuportal.schedulers.flags import check_folder
 from gpuportal.schedulers.framing import new_marker
-from gpuportal.schedulers.paths import MISSING, locate, quoted
+from gpuportal.schedulers.paths import MISSING, check_path, locate, quoted
 from gpuportal.schedulers.transport import SMALL_TRANSFER_BYTES, Transport
 from gpuportal.schedulers.values import Growth
 
@@ -71,18 +71,18 @@ class JobFolders:
 
     def fetch(self, folder: str, path: str, target: Path, size: int) -> None:
         """Copy a file's first `size` bytes to `target`, going on from what an earlier call left there."""
+        _check_wanted(folder, path, size)
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("ab") as file:
             offset = file.tell()
-            if offset > size >= 0:  # not a part of this file
+            if offset > size:  # not a part of this file
                 offset = file.truncate(0)
             self.stream(folder, path, offset, size, file.write)
 
     def stream(self, folder: str, path: str, offset: int, size: int, sink: Callable[[bytes], object]) -> None:
         """Pass a file's bytes from `offset` up to `size` to `sink`."""
+        _check_wanted(folder, path, size)
         find, name, left = locate(folder, path), printable(path), size - offset
-        if not 0 <= size < 1 << 62:
-            raise Refused(f"{name} cannot have {size} bytes.")
 
         def take(piece: bytes) -> None:
             nonlocal left
@@ -165,5 +165,13 @@ class JobFolders:
         content, total = bytearray(), sum(size for _, _, size in batch)
         if self._transport.download(script, content.extend, total).code == 0 and len(content) == total:
             for _, target, size in batch:
+                target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(content[:size])
                 del content[:size]
+
+
+def _check_wanted(folder: str, path: str, size: int) -> None:
+    check_folder(folder)
+    check_path(path)
+    if not 0 <= size < 1 << 62:
+        raise Refused(f"{printable(path)} cannot have {size} bytes.")

@@ -11,14 +11,14 @@ MISSING = 96
 
 
 def quoted(path: str) -> str:
-    _check(path)
+    check_path(path)
     return f"./{shlex.quote(path)}"
 
 
 def locate(folder: str, path: str) -> str:
     """Shell lines that set `file` and `size`, or exit unless the path leads to a plain file through no link."""
     check_folder(folder)
-    _check(path)
+    check_path(path)
     return f"""
         file={folder}
         for part in {shlex.join(path.split("/"))}; do
@@ -30,6 +30,6 @@ def locate(folder: str, path: str) -> str:
     """
 
 
-def _check(path: str) -> None:
+def check_path(path: str) -> None:
     if not is_confined(path):
         raise Refused(f"{printable(path)!r} is not a path inside the job folder.")

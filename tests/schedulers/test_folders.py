@@ -190,6 +190,26 @@ def test_fetching_refuses_a_file_that_is_missing_or_short(folders, write, tmp_pa
         folders.fetch("a", path, tmp_path / "target", size)
 
 
+@pytest.mark.parametrize(("path", "size"), [("../b/file", 1), ("model", -1)])
+def test_a_fetch_that_fails_its_check_leaves_the_target_alone(folders, tmp_path, path, size):
+    (tmp_path / "begun").write_bytes(b"kept")
+
+    for target in ("begun", "new/target"):
+        with pytest.raises(Refused):
+            folders.fetch("a", path, tmp_path / target, size)
+
+    assert (tmp_path / "begun").read_bytes() == b"kept"
+    assert not (tmp_path / "new").exists()
+
+
+def test_small_files_are_fetched_into_a_new_folder(folders, write, tmp_path):
+    write("a/model", b"0123")
+
+    folders.fetch_all("a", [("model", tmp_path / "new/target", 4)])
+
+    assert (tmp_path / "new/target").read_bytes() == b"0123"
+
+
 def test_removing_takes_only_the_folder_and_can_be_repeated(folders, write, home):
     write("jobs/a/locked/file", b"")
     write("jobs/b/file", b"kept")
