@@ -215,8 +215,7 @@ class Scheduler(ABC):
         return (Unreachable if self._is_doubtful(reply) else Refused)(f"{what}: {reply.complaint}")
 
     def _is_doubtful(self, reply: Reply) -> bool:
-        killed = 128 < reply.code < 160
-        return killed or (reply.code != 0 and self._doubtful.search(reply.complaint) is not None)
+        return reply.was_killed or (reply.code != 0 and self._doubtful.search(reply.complaint) is not None)
 
     def _attempt(self, requests: Sequence[Request], attempt: int, command: int = 0) -> list[Reply]:
         scripts = [receipts.submit(request, self._submit_commands[command], attempt) for request in requests]

@@ -85,7 +85,7 @@ def download(transport: Transport, folder: str, address: str, progress: Callable
     what = f"{address} could not be downloaded"
     if reply.code == _NO_CURL:
         raise Refused(f"{what}: the login node has no curl. Put the file on the cluster, and name its path.")
-    if 128 < reply.code < 160:
+    if reply.was_killed:
         raise Unreachable(f"{what}: the login node ended the command.")
     ending = re.search(rb"end (\d+) +(\d+) (\d*)", said)
     if reply.code != 0 or not ending:

@@ -30,6 +30,11 @@ class Reply:
         return self.stdout.decode(errors="replace")
 
     @property
+    def was_killed(self) -> bool:
+        """By a signal, so its work may be half done."""
+        return 128 < self.code < 160
+
+    @property
     def complaint(self) -> str:
         """What the script said about its failure, short enough for a message."""
         return printable(self.stderr.strip() or self.stdout) or f"exit status {self.code}"

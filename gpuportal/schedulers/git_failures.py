@@ -34,7 +34,7 @@ def explain(reply: Reply, source: Source, token: str, seconds: float) -> Cluster
     reply = Reply(reply.code, b"", said.encode())
     if isinstance(full := refusal("Could not write the commit to the job folder", reply), NoRoom):
         return full
-    if 128 < reply.code < 160:
+    if reply.was_killed:
         return Unreachable("The login node ended the fetch.")
     plain = {
         NO_GIT: f"The login node has no git. Ask the portal's staff to load it in the cluster's setup, or {_UPLOAD}.",

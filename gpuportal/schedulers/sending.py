@@ -95,7 +95,7 @@ def _mismatch(item: Cargo) -> str:
 
 def _check(reply: Reply, item: Cargo) -> Reply:
     what = f"Could not write {printable(item.path)} to the job folder"
-    if 128 < reply.code < 160:
+    if reply.was_killed:
         raise Unreachable(f"{what}: the login node ended the command.")
     if reply.code != 0:
         raise refusal(what, reply)

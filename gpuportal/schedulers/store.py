@@ -62,7 +62,7 @@ class Copy:
         extra = files / _SLOWEST_FILES_PER_SECOND + size / _SLOWEST_BYTES_PER_SECOND
         beat = HEARTBEAT if extra > SECONDS / 2 else ""
         reply = self._transport.run(f"export LC_ALL=C\n{beat}\n{script}", seconds=SECONDS + extra)
-        if 128 < reply.code < 160:
+        if reply.was_killed:
             raise Unreachable(f"{what} {self._folder}: the login node ended the command.")
         if reply.code != 0:
             raise refusal(f"{what} {self._folder}", reply)
