@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gpuportal.schedulers.base import preamble
 from gpuportal.schedulers.exchange import Reply, printable
 from gpuportal.schedulers.flags import check_folder
-from gpuportal.schedulers.launcher import unix_lines
+from gpuportal.schedulers.launcher import quoted_python, unix_lines
 from gpuportal.schedulers.transport import Transport
 
 LIMIT = 1 << 20
@@ -49,7 +50,7 @@ def of_scheduler(transport: Transport, scheduler: str, setup: str) -> Iterator[R
     commands = _SCHEDULERS[scheduler]
     found, queue, version = transport.run_each(
         [f"command -v {commands.submit}", f"{commands.queue} >/dev/null", commands.version],
-        before=f'eval {shlex.quote(unix_lines(setup))} </dev/null >&2\nset +eu\ncd "$HOME" 2>/dev/null',
+        before=preamble(setup),
         limit=LIMIT,
     )
     if found.code != 0:
@@ -89,9 +90,8 @@ def of_folder(transport: Transport, folder: str) -> Iterator[Result]:
 
 def of_python(transport: Transport, environment: str, setup: str, python: str) -> Result:
     """Only ever doubtful: compute nodes can have what the login node lacks."""
-    home = "~/" if python.startswith("~/") else ""
     program = "import sys; print('gpuportal-python %d.%d.%d' % sys.version_info[:3])"
-    script = f"{unix_lines(setup)}\nexec {home}{shlex.quote(python.removeprefix(home))} -c {shlex.quote(program)}"
+    script = f"{unix_lines(setup)}\nexec {quoted_python(python)} -c {shlex.quote(program)}"
     reply = transport.run(f"/bin/bash -c {shlex.quote(script)} </dev/null 2>&1", limit=LIMIT)
     what = f"The environment {environment}" if environment else python
     if not (found := re.search(r"gpuportal-python ((\d{1,4})\.(\d{1,4})\.\d{1,4})", reply.text)):

@@ -87,8 +87,7 @@ def script(request: Request, access: str) -> str:
         outbox=OUTBOX, token=request.token, contents=CONTENTS, feed=FEED, withdrawn=WITHDRAWN
     )
     preparation = on_htcondor if access == "chirp" else ""
-    home = "~/" if request.python.startswith("~/") else ""
-    python = home + shlex.quote(request.python.removeprefix(home))
+    python = quoted_python(request.python)
     run = "exec "
     if request.container and access == "shared":
         options = " --nv" if request.gpus else ""
@@ -101,6 +100,12 @@ def script(request: Request, access: str) -> str:
 def cause(exit_code: int | None) -> Cause:
     """Why a job that left the queue with this exit status has ended."""
     return _CAUSES.get(exit_code or 0, Cause.EXITED)
+
+
+def quoted_python(python: str) -> str:
+    """A leading `~/` is left for the shell to expand."""
+    home = "~/" if python.startswith("~/") else ""
+    return home + shlex.quote(python.removeprefix(home))
 
 
 def unix_lines(text: str) -> str:
