@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+from gpuportal.schedulers.census import number
 from gpuportal.schedulers.errors import Unreachable
 from gpuportal.schedulers.exchange import printable
 from gpuportal.schedulers.values import PoolQuery, PoolUsage
@@ -34,10 +35,10 @@ def parse(text: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
             raise Unreachable(f"condor_status printed a line that is not a slot: {printable(' '.join(words))}")
         state, partitionable, in_all, left, *matches = words
         if partitionable == "true":
-            total = max(_count(in_all), _count(left))
-            busy = total - _count(left)
+            total = max(number(in_all), number(left))
+            busy = total - number(left)
         else:
-            total = _count(left)
+            total = number(left)
             busy = total if state in ("Claimed", "Preempting") else 0
         members = [index for index, match in enumerate(matches) if match == "true"]
         for index in members:
@@ -45,8 +46,3 @@ def parse(text: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
             in_use[index] += busy if index == members[0] else 0
             free[index] += 0 if state in ("Owner", "Drained") else total - busy
     return [PoolUsage(pool.name, *counts) for pool, *counts in zip(pools, gpus, in_use, free, strict=True)]
-
-
-def _count(word: str) -> int:
-    whole = word.partition(".")[0]
-    return int(whole) if whole.isdecimal() and len(whole) < 7 else 0

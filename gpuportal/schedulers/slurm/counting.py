@@ -54,7 +54,7 @@ class _Job:
 
 def parse(nodes: str, jobs: str, privacy: str, pools: Sequence[PoolQuery], own: Collection[OwnJob]) -> Census:
     """From the output of the three commands."""
-    machines, rows = _nodes(nodes, pools), list(_rows(jobs, 11))
+    machines, rows = _nodes(nodes, pools), list(gpus.rows(jobs, 11))
     names = {NAME_PREFIX + job.token: job for job in own}
     queue = [
         (number(times), {name for each in partitions.split(",") for name in _pools_of(each, pools)})
@@ -73,7 +73,7 @@ def parse(nodes: str, jobs: str, privacy: str, pools: Sequence[PoolQuery], own: 
 def _nodes(text: str, pools: Sequence[PoolQuery]) -> dict[str, _Node]:
     """A node has a line for each of its partitions."""
     nodes: dict[str, _Node] = {}
-    for name, partition, state, gres, used, available in _rows(text, 6):
+    for name, partition, state, gres, used, available in gpus.rows(text, 6):
         if name not in nodes:
             models = (itertools.repeat(printable(kind[:100]), count) for kind, count in gpus.by_type(gres).items())
             cards = [Gpu(model) for model in itertools.islice(itertools.chain(*models), census.MOST_ON_A_NODE)]
@@ -161,8 +161,3 @@ def _take(cards: list[Gpu], kind: str, count: int) -> list[Gpu]:
 
 def _pools_of(partition: str, pools: Sequence[PoolQuery]) -> list[str]:
     return [pool.name for pool in pools if pool.partition in ("", partition)]
-
-
-def _rows(text: str, width: int) -> Iterator[list[str]]:
-    rows = ([cell.strip() for cell in line.split("|")] for line in text.splitlines())
-    return (row for row in rows if len(row) == width)

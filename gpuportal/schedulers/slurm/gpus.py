@@ -47,7 +47,7 @@ def _entries(gres: str) -> list[re.Match[str]]:
 def usage(nodes: str, jobs: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
     """From the output of NODES_COMMAND and JOBS_COMMAND. Partitions share nodes, so use is counted from the jobs."""
     in_use = [0] * len(pools)
-    for partition, node_count, allocated, per_job, per_node in _rows(jobs):
+    for partition, node_count, allocated, per_job, per_node in rows(jobs, 5):
         index = next((index for index, pool in enumerate(pools) if pool.partition in ("", partition)), None)
         if index is not None:
             # A job's allocation names GPUs only where accounting tracks them.
@@ -56,8 +56,8 @@ def usage(nodes: str, jobs: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
     usages = []
     for pool, used in zip(pools, in_use, strict=True):
         members = {
-            node: (count(gres), max(0, count(gres) - count(taken)) if _USABLE.fullmatch(state) else 0)
-            for node, partition, state, gres, taken in _rows(nodes)
+            node: (count(gres), max(0, count(gres) - count(taken)) if is_usable(state) else 0)
+            for node, partition, state, gres, taken in rows(nodes, 5)
             if pool.partition in ("", partition.removesuffix("*"))
         }
         gpus, free = (sum(counts[column] for counts in members.values()) for column in (0, 1))
@@ -65,6 +65,7 @@ def usage(nodes: str, jobs: str, pools: Sequence[PoolQuery]) -> list[PoolUsage]:
     return usages
 
 
-def _rows(text: str) -> Iterator[list[str]]:
-    rows = ([field.strip() for field in line.split("|")] for line in text.splitlines())
-    return (row for row in rows if len(row) == 5)
+def rows(text: str, width: int) -> Iterator[list[str]]:
+    """The lines that have `width` cells between bars."""
+    split = ([cell.strip() for cell in line.split("|")] for line in text.splitlines())
+    return (row for row in split if len(row) == width)
