@@ -49,7 +49,7 @@ def touch(blob: Blob) -> Blob:
 
 
 def sweep() -> None:
-    """Remove what no job uses, once no open form is likely to, and the artifacts that are still to go."""
+    """Remove what no job uses, once no open form is likely to."""
     idle = Blob.objects.filter(touched__lt=timezone.now() - timedelta(seconds=settings.KEEP_UPLOADS_SECONDS))
     for sha256 in idle.filter(inputs=None, origin_files=None, projects=None).values_list("pk", flat=True):
         with transaction.atomic():
@@ -57,4 +57,3 @@ def sweep() -> None:
                 path = blob.path
                 blob.delete()
                 path.unlink(missing_ok=True)
-    storage.sweep()

@@ -2,8 +2,9 @@
 
 from celery import bootsteps
 
-from jobs import blobs
+from jobs import blobs, storage
 from jobs.datasets import checking, keeping
+from jobs.hours import tallying
 from jobs.notifications import outbox
 from jobs.occupancy import history
 from workers import periodic, verification
@@ -51,6 +52,8 @@ def notify(destination_id: int) -> None:
 @app.task(name="workers.sweep")
 def sweep() -> None:
     blobs.sweep()
+    storage.sweep()
     keeping.sweep()
     outbox.prune()
+    tallying.catch_up()
     history.roll_up()

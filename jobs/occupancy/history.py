@@ -13,7 +13,6 @@ from django.db.models import F, OuterRef, Subquery, Sum
 from django.utils import timezone
 
 from clusters.models import LatestCensus, Pool, PoolHour, PoolSample
-from jobs.hours import tallying
 from jobs.occupancy import samples
 
 HOUR, DAY = 3600, 86400
@@ -91,8 +90,7 @@ def over(chosen: Range) -> History:
 
 
 def roll_up() -> None:
-    """Replace the samples that ended a while ago by hours. Each pool keeps its newest. Also tally GPU-hours."""
-    tallying.catch_up()
+    """Replace the samples that ended a while ago by hours. Each pool keeps its newest."""
     cutoff = timezone.now() - KEPT_WHOLE
     for pool_id in Pool.objects.values_list("pk", flat=True):
         old = PoolSample.objects.filter(pool=pool_id, time__lte=cutoff).order_by("time")

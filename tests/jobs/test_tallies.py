@@ -14,7 +14,6 @@ from jobs.hours import sums, tallying
 from jobs.hours.spans import Span
 from jobs.models import Group, Start
 from jobs.models.tallies import Tally
-from jobs.occupancy import history
 from portal.models import User
 from tests.jobs.test_migrations import migrate
 
@@ -77,7 +76,7 @@ def test_tallies_change_no_sum_whatever_becomes_of_the_starts(db, midnight, monk
     monkeypatch.setattr(tallying, "BATCH", 70)
     chance = random.Random(seed)
     starts = make_starts(chance, midnight)
-    history.roll_up()
+    tallying.catch_up()
     assert Start.objects.filter(tallied=True).count() > 75
     check(chance, midnight)
 
@@ -93,7 +92,7 @@ def test_tallies_change_no_sum_whatever_becomes_of_the_starts(db, midnight, monk
     User.objects.get(username="user2").delete()
     check(chance, midnight)
 
-    history.roll_up()
+    tallying.catch_up()
     Cluster.objects.get(name="site").delete()
     check(chance, midnight)
     Start.objects.all().delete()

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from django.core.management import CommandError, call_command
 
-from jobs import actions, blobs, bucket, storage
+from jobs import actions, bucket, storage
 from tests.cli.serving import add_artifact
 
 pytestmark = pytest.mark.slow
@@ -94,7 +94,7 @@ def test_a_job_outlasts_an_outage_at_each_step(store, run, alice, committing):
         run.checkpoint(2)
         assert "will try again: The artifact store cannot be reached." in run.sync(rounds=4).artifacts.get().problem
     assert run.sync(rounds=1).checkpoint_epoch == 2
-    blobs.sweep()  # the failed attempts asked for that name's removal
+    storage.sweep()  # the failed attempts asked for that name's removal
     assert store.names() == [f"{run.job_id}/{CHECKPOINT}"] and not storage.local(str(run.job_id)).exists()
 
     run.post("pause")
@@ -121,9 +121,9 @@ def test_a_job_outlasts_an_outage_at_each_step(store, run, alice, committing):
     with store.away():
         with committing():
             actions.delete(run.job_id)
-        blobs.sweep()
+        storage.sweep()
     assert len(store.names()) == 3
-    blobs.sweep()
+    storage.sweep()
     assert store.names() == [] and list(storage._notes().iterdir()) == []
     origin = heir.origin_files.get().blob
     assert hashlib.sha256(origin.path.read_bytes()).hexdigest() == origin.sha256
