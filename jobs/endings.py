@@ -8,7 +8,7 @@ from django.utils import timezone
 from jobs import checkpoints, submissions, trials
 from jobs.doctoring import diagnosis
 from jobs.models import Artifact, Job
-from jobs.states import State
+from jobs.states import CANCEL, PAUSE, State
 from jobs.transitions import move
 
 MODEL = "model.tar.gz"
@@ -21,7 +21,7 @@ def end(job: Job, outcome: State, reason: str = "") -> None:
     if job.is_trial and outcome != State.CANCELLED:
         outcome, reason = trials.conclude(job, reason)
     diagnosis.at_end(job, outcome, reason)
-    if (job.intervention.get("action"), outcome) in (("pause", State.PAUSED), ("cancel", State.CANCELLED)):
+    if (job.intervention.get("action"), outcome) in ((PAUSE, State.PAUSED), (CANCEL, State.CANCELLED)):
         reason = job.staff_note
     job.outcome, job.reason = outcome, reason
     if job.state != State.SYNCING:

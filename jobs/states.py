@@ -20,6 +20,8 @@ FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
 ON_CLUSTER = frozenset({State.QUEUED, State.RUNNING, State.HELD})
 RESUMABLE = frozenset({State.HELD, State.PAUSED, State.FAILED})
 
+PAUSE, CANCEL = "pause", "cancel"  # the `action` of a job's `intervention`
+
 # A job only finishes or pauses through syncing, so it then has its files here. Each submission begins at submitting.
 MOVES: dict[str, frozenset[State]] = {
     State.WAITING: frozenset({State.SUBMITTING, State.SYNCING}),

@@ -12,7 +12,7 @@ from django.utils import timezone
 from jobs import findings
 from jobs.models import Event, Job
 from jobs.notifications import news
-from jobs.states import FINISHED, MOVES, IllegalMove, State
+from jobs.states import FINISHED, MOVES, PAUSE, IllegalMove, State
 
 
 @contextlib.contextmanager
@@ -45,7 +45,7 @@ def move(job: Job, state: State, text: str, reason: str = "") -> None:
         job.outcome, job.finished = state, timezone.now()
     elif state != State.SYNCING:
         job.outcome, job.finished, job.exit_code = "", None, None
-    if state == State.SUBMITTING or (state in FINISHED and job.intervention.get("action") == "pause"):
+    if state == State.SUBMITTING or (state in FINISHED and job.intervention.get("action") == PAUSE):
         job.intervention = {}
     if at_rest:
         job.pause_requested = False

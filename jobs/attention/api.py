@@ -10,6 +10,7 @@ from jobs import staff
 from jobs.api import fields, paging
 from jobs.attention import concerns, interventions
 from jobs.attention.concerns import Concern
+from jobs.states import CANCEL, PAUSE
 
 Json = dict[str, Any]
 router = Router()
@@ -26,12 +27,12 @@ def needs_attention(request: HttpRequest) -> Json:
 
 @router.post("/usage/attention/pause", response={202: dict})
 def pause_as_staff(request: HttpRequest) -> Status[Json]:
-    return _intervene(request, interventions.PAUSE)
+    return _intervene(request, PAUSE)
 
 
 @router.post("/usage/attention/cancel", response={202: dict})
 def cancel_as_staff(request: HttpRequest) -> Status[Json]:
-    return _intervene(request, interventions.CANCEL)
+    return _intervene(request, CANCEL)
 
 
 @router.get("/usage/audit")

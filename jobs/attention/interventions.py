@@ -10,10 +10,9 @@ from clusters.models import Account
 from jobs import actions, notifications, staff
 from jobs.api.refusal import Refusal
 from jobs.models import Event, Job
-from jobs.states import IllegalMove
+from jobs.states import PAUSE, IllegalMove
 from jobs.transitions import locked, record
 
-PAUSE, CANCEL = "pause", "cancel"
 LONGEST_REASON = 1000
 
 

@@ -13,7 +13,7 @@ from jobs import spreadsheets, staff
 from jobs.api.refusal import Refusal
 from jobs.attention import concerns, interventions
 from jobs.models import Job
-from jobs.states import IllegalMove
+from jobs.states import PAUSE, IllegalMove
 
 SHOWN_OF_A_KIND = 50
 
@@ -36,7 +36,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     except (IllegalMove, Job.DoesNotExist) as error:
         problem = str(error) if isinstance(error, IllegalMove) else "This job has just been deleted."
         return _render(request, 409, typed=typed, problem=problem)
-    done = "paused" if action == interventions.PAUSE else "cancelled"
+    done = "paused" if action == PAUSE else "cancelled"
     messages.success(request, f"Job {job.pk} is being {done}. {job.owner} sees your reason on its page.")
     return redirect("attention:list")
 

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clusters.models import Account, Cluster
-from jobs.states import FINISHED, RESUMABLE, State
+from jobs.states import CANCEL, FINISHED, PAUSE, RESUMABLE, State
 
 
 class Job(models.Model):
@@ -140,7 +140,7 @@ class Job(models.Model):
 
     @property
     def staff_note(self) -> str:
-        done = {"pause": "Paused", "cancel": "Cancelled"}.get(self.intervention.get("action", ""))
+        done = {PAUSE: "Paused", CANCEL: "Cancelled"}.get(self.intervention.get("action", ""))
         return (
             f"{done} by {self.intervention['by']}, of the portal's staff: {self.intervention['reason']}" if done else ""
         )

@@ -11,9 +11,8 @@ from django.utils import timezone
 from clusters import audit
 from jobs import actions, notifications, staff
 from jobs.attention import interventions
-from jobs.attention.interventions import CANCEL, PAUSE
 from jobs.models import Job, Sweep
-from jobs.states import FINISHED, IllegalMove, State
+from jobs.states import CANCEL, FINISHED, PAUSE, IllegalMove, State
 from jobs.sweeps import unsent
 from jobs.sweeps.managing import for_each, jobs_in_words
 
