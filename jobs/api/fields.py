@@ -31,6 +31,14 @@ def read(request: HttpRequest, known: Collection[str], files: Collection[str] = 
     return data
 
 
+def switch(data: QueryDict, name: str) -> bool:
+    """Off if it is empty or left out."""
+    text = (data.get(name) or "false").lower()
+    if text not in ("true", "false", "1", "0"):
+        raise Refusal.of_fields({name: ["Send true or false."]})
+    return text in ("true", "1")
+
+
 def _from_json(body: bytes) -> QueryDict:
     data = QueryDict(mutable=True)
     try:

@@ -40,8 +40,7 @@ def _job_fields(request: HttpRequest) -> QueryDict:
 def _draft(request: HttpRequest, data: QueryDict, script_needed: bool = True) -> Draft:
     form = JobForm(cast(AbstractBaseUser, request.user), data, request.FILES, script_needed=script_needed)
     if not form.is_valid():
-        errors = {field: list(map(str, texts)) for field, texts in form.errors.items()}
-        raise Refusal.of_fields(errors, 413 if form.too_large else 422)
+        raise Refusal.of_form(form, 413 if form.too_large else 422)
     return form.draft
 
 
@@ -245,10 +244,7 @@ def remedy(request: HttpRequest, job_id: int) -> Status[Json]:
 @router.post("/jobs/{int:job_id}/interrupt", response={202: dict})
 def interrupt(request: HttpRequest, job_id: int) -> Status[Json]:
     job = _own(request, job_id)
-    hard = (fields.read(request, ["hard"]).get("hard") or "false").lower()
-    if hard not in ("true", "false", "1", "0"):
-        raise Refusal.of_fields({"hard": ["Send true or false."]})
-    actions.interrupt(job.pk, hard in ("true", "1"))
+    actions.interrupt(job.pk, fields.switch(fields.read(request, ["hard"]), "hard"))
     return Status(202, show(request, job_id))
 
 

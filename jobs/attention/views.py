@@ -31,8 +31,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     try:
         job = interventions.intervene(request.user, action, typed["job"], typed["reason"])
     except Refusal as refusal:
-        problem = " ".join(itertools.chain(*refusal.errors.values())) or str(refusal)
-        return _render(request, refusal.status, typed=typed, problem=problem)
+        return _render(request, refusal.status, typed=typed, problem=refusal.words)
     except (IllegalMove, Job.DoesNotExist) as error:
         problem = str(error) if isinstance(error, IllegalMove) else "This job has just been deleted."
         return _render(request, 409, typed=typed, problem=problem)

@@ -81,7 +81,7 @@ def add(user: AbstractBaseUser, data: QueryDict) -> tuple[Dataset, bool]:
     """Also returns whether it is new: asking again for an unfinished upload gives that one. Raises a Refusal."""
     form = DatasetForm(data)
     if not form.is_valid():
-        raise Refusal.of_fields({field: list(map(str, texts)) for field, texts in form.errors.items()})
+        raise Refusal.of_form(form)
     given = form.cleaned_data
     fields = _describe(user, given)
     try:

@@ -22,17 +22,13 @@ def _user(request: HttpRequest) -> AbstractBaseUser:
     return cast(AbstractBaseUser, request.user)
 
 
-def _words(refusal: Refusal) -> str:
-    return " ".join(text for texts in refusal.errors.values() for text in texts) or str(refusal)
-
-
 def _for_uploader(view: Callable[..., Dataset]) -> Callable[..., HttpResponse]:
     @functools.wraps(view)
     def answer(request: HttpRequest, **arguments: str) -> HttpResponse:
         try:
             dataset = view(request, **arguments)
         except Refusal as refusal:
-            return JsonResponse({"detail": _words(refusal)}, status=refusal.status)
+            return JsonResponse({"detail": refusal.words}, status=refusal.status)
         except Http404 as error:
             return JsonResponse({"detail": str(error)}, status=404)
         return JsonResponse({"name": dataset.name, "received": dataset.received, "crc32": dataset.crc32})
@@ -53,7 +49,7 @@ def page(request: HttpRequest) -> HttpResponse:
             adding.add(_user(request), request.POST)
             return redirect("datasets:list")
         except Refusal as refusal:
-            problem, status = _words(refusal), refusal.status
+            problem, status = refusal.words, refusal.status
     context = {
         **_listed(request),
         "problem": problem,

@@ -48,7 +48,7 @@ def add_environment(request: HttpRequest) -> Status[Json]:
     data = fields.read(request, EnvironmentForm.base_fields, files=["file"])
     form = EnvironmentForm(_user(request), data, request.FILES.get("file"))
     if not form.is_valid():
-        raise Refusal.of_fields({field: list(map(str, texts)) for field, texts in form.errors.items()})
+        raise Refusal.of_form(form)
     return Status(201, _shape(actions.add(form.environment)))
 
 

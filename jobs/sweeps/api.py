@@ -68,8 +68,7 @@ def _fields(request: HttpRequest) -> QueryDict:
 
 def _plan(form: PlanForm | SweepForm) -> Plan:
     if not form.is_valid():
-        errors = {field: list(map(str, texts)) for field, texts in form.errors.items()}
-        raise Refusal.of_fields(errors, 413 if any(form.has_error(field, TOO_LARGE) for field in errors) else 422)
+        raise Refusal.of_form(form, 413 if any(form.has_error(field, TOO_LARGE) for field in form.errors) else 422)
     if form.plan is None:
         raise Refusal.of_fields({"grid": [NOTHING_TO_VARY]})
     return form.plan
@@ -130,12 +129,10 @@ def pause_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
 def resume_sweep(request: HttpRequest, sweep_id: int) -> Status[Json]:
     sweep = finding.owned(request.user, sweep_id)
     given = fields.read(request, ["failed", *managing.AMOUNTS])
-    failed = (given.get("failed") or "false").lower()
-    if failed not in ("true", "false", "1", "0"):
-        raise Refusal.of_fields({"failed": ["Send true or false."]})
+    failed = fields.switch(given, "failed")
     amounts = {name: given.get(name, "") for name in managing.AMOUNTS}
     with _refusing():
-        return _changed(request, sweep, managing.resume(sweep, failed in ("true", "1"), amounts))
+        return _changed(request, sweep, managing.resume(sweep, failed, amounts))
 
 
 @router.post("/sweeps/{int:sweep_id}/cap")

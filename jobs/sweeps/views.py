@@ -1,6 +1,5 @@
 """The list of sweeps, a sweep's page and its buttons, and the job form's preview."""
 
-import itertools
 import shlex
 import zlib
 from collections.abc import Callable
@@ -91,7 +90,7 @@ def act(request: HttpRequest, sweep_id: int, action: Callable[[HttpRequest, Swee
     except ValidationError as error:
         messages.error(request, " ".join(error.messages))
     except Refusal as refusal:
-        messages.error(request, " ".join(["Nothing was done.", *itertools.chain(*refusal.errors.values())]))
+        messages.error(request, f"Nothing was done. {refusal.words}")
     return redirect(sweep if Sweep.objects.filter(pk=sweep_id).exists() else "sweeps:list")
 
 
