@@ -95,12 +95,19 @@ class _Stored:
 
 @dataclass(frozen=True)
 class Mould:
-    """What any number of jobs are made from, with their files in the store. `attach` gives a job its inputs."""
+    """What any number of jobs are made from, with their files in the store."""
 
     fields: dict[str, Any]
     origin_files: dict[str, Blob]
-    attach: Callable[[Job], None]
+    stored: _Stored
     check_room: Callable[[], None]
+
+    def attach(self, job: Job) -> None:
+        """Give a job its inputs, and the files that it starts from."""
+        self.stored.attach(job)
+        OriginFile.objects.bulk_create(
+            OriginFile(job=job, name=name, blob=blob) for name, blob in self.origin_files.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -135,23 +142,13 @@ class Draft:
 
     def submit(self, claim: Callable[[Job], object] = lambda job: None) -> Job:
         """`claim` runs in the transaction that makes the job, and undoes it by raising."""
-        stored = self._store()
-        fields = self._fields(stored)
-        origin_files = self.origin.store() if self.origin else {}
+        mould = self.mould()
         with gate.held():
-            self._check_room(stored, fields["project"])
-            job = Job.objects.create(
-                owner_id=self.owner_id,
-                seed=randbelow(2**31),
-                start_from=self.origin.reference if self.origin else "",
-                origin_label=self.origin.label if self.origin else "",
-                **fields,
-            )
+            mould.check_room()
+            job = Job.objects.create(seed=randbelow(2**31), **mould.fields)
             claim(job)
-            OriginFile.objects.bulk_create(
-                OriginFile(job=job, name=name, blob=blob) for name, blob in origin_files.items()
-            )
-            self._send(job, stored)
+            mould.attach(job)
+            submissions.add(job, self.request())
             source = f", from {job.origin_label}" if self.origin else ""
             record(job, Event.Kind.REQUEST, f"Created for {self.account.cluster}{source}.")
             admission.enter(job)
@@ -178,7 +175,8 @@ class Draft:
             examining.begin_again(job)
             checkpoints.look_again(job.artifacts.all())
             job.inputs.all().delete()
-            self._send(job, stored)
+            stored.attach(job)
+            submissions.add(job, self.request())
             text = f"Resuming on {job.cluster}" + (f", with {', '.join(changes)}." if changes else ".")
             if job.start_count and not checkpoints.of(job).exists():
                 text += " No checkpoint is known, so it starts from the beginning unless one turns up."
@@ -192,7 +190,7 @@ class Draft:
         if origin:
             fields |= {"start_from": origin.reference, "origin_label": origin.label}
         check_room = functools.partial(self._check_room, stored, fields["project"])
-        return Mould(fields, origin.store() if origin else {}, stored.attach, check_room)
+        return Mould(fields, origin.store() if origin else {}, stored, check_room)
 
     def _check_room(self, stored: _Stored, project: Blob | None) -> None:
         refusing.check_files(self.owner_id, [*stored.blobs.values(), *([project] if project else [])])
@@ -222,10 +220,6 @@ class Draft:
             **dataclasses.asdict(self.resources),
             **dataclasses.asdict(self.saving),
         }
-
-    def _send(self, job: Job, stored: _Stored) -> None:
-        stored.attach(job)
-        submissions.add(job, self.request())
 
     def request(self) -> Request:
         """With a stand-in for the token and the folder."""

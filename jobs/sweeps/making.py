@@ -41,9 +41,6 @@ def submit(draft: Draft, plan: Plan, claim: Callable[[Sweep], object] = lambda s
         first, *others = jobs
         first.save()
         mould.attach(first)
-        OriginFile.objects.bulk_create(
-            OriginFile(job=first, name=file, blob=blob) for file, blob in mould.origin_files.items()
-        )
         submissions.add_first([first], request)
         record(first, Event.Kind.REQUEST, f"Created for {draft.account.cluster}{source}, in {sweep}.")
         admission.hold_back([first])
