@@ -10,6 +10,7 @@ from jobs import downloads, endings, series, spreadsheets
 from jobs.comparing import arguments
 from jobs.comparing.table import Comparison
 from jobs.models import Job, Series
+from jobs.sweeps.spelling import brief
 
 CHARTED = 18  # as many as a chart has colours and dashes for
 CHART_POINTS = 500
@@ -50,8 +51,7 @@ def chart(comparison: Comparison) -> dict[str, Any]:
             points = series.line(each, CHART_POINTS)
         except FileNotFoundError:  # its job has just been deleted
             continue
-        label = f"#{job_id} {label or rows[job_id].name}"
-        label = label if len(label) <= 60 else f"{label[:59]}…"
+        label = brief(f"#{job_id} {label or rows[job_id].name}")
         lines.append({"job": job_id, "label": label, "axis": each.axis, "points": points})
     return {"metric": comparison.metric or None, "lines": lines}
 

@@ -57,7 +57,7 @@ def of_sweep(sweep: Sweep, states: Mapping[str, int]) -> Message:
     data = {"sweep": {"id": sweep.pk, "name": sweep.name, "count": sum(states.values()), "states": dict(states)}}
     paragraphs = [f"All of its jobs have ended: {tally}.", step]
     return Message(
-        "sweep.finished", f"Sweep {sweep.pk} has finished", sweep.name, paragraphs, f"/sweeps/{sweep.pk}", data
+        "sweep.finished", f"Sweep {sweep.pk} has finished", sweep.name, paragraphs, sweep.get_absolute_url(), data
     )
 
 

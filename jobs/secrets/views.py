@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from jobs.models import Job
 from jobs.secrets import vault
-from jobs.states import State
+from jobs.states import FINISHED
 
 
 @sensitive_variables()
@@ -47,7 +47,7 @@ def delete(request: HttpRequest, name: str) -> HttpResponse:
 
 def _show(request: HttpRequest, name: str, errors: dict[str, list[str]]) -> HttpResponse:
     owner_id = cast(int, request.user.pk)
-    unfinished = Job.objects.filter(owner=owner_id).exclude(state__in=(State.SUCCEEDED, State.FAILED, State.CANCELLED))
+    unfinished = Job.objects.filter(owner=owner_id).exclude(state__in=FINISHED)
     uses = [(pk, {*names, git.get("secret")}) for pk, names, git in unfinished.values_list("pk", "secrets", "git")]
     rows = [(secret, [pk for pk, names in uses if secret.name in names]) for secret in vault.of(owner_id)]
     context = {
