@@ -5,7 +5,6 @@ from datetime import datetime
 from clusters.leases import Lease
 from clusters.models import Account
 from gpuportal.schedulers.errors import LoginRefused, SignInNeeded, UntrustedHost
-from jobs.notifications import news
 
 UNCONFIRMED = "Its host key has not been confirmed yet."
 
@@ -21,8 +20,7 @@ def record(lease: Lease, account: Account, obstacle: LoginRefused, last_contact:
             distrust(account, obstacle)
         else:
             problem = f"{obstacle} The portal does not try by itself. Jobs keep running, and new ones wait."
-            if row.update(state=Account.State.DROPPED, problem=problem):
-                news.tell_sign_in(Account.objects.get(pk=account.pk))
+            row.update(state=Account.State.DROPPED, problem=problem)
     return True
 
 
