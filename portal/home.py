@@ -9,6 +9,8 @@ from jobs import disk
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
+KEY_FILE = "secret-key"
+LOCK_FILE = "start.lock"  # held by `gpuportal start`, and by a restore
 
 
 def prepare() -> Path:
@@ -29,6 +31,6 @@ def local_url(home: Path) -> str:
 
 
 def secret_key(home: Path) -> str:
-    path = home / "secret-key"
+    path = home / KEY_FILE
     disk.write_once(path, io.BytesIO(secrets.token_urlsafe(48).encode()))
     return path.read_text().strip()

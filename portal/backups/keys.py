@@ -5,11 +5,12 @@ from pathlib import Path
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
+from portal import home
 from portal.settings import variables
 
 
 def file() -> Path:
-    return Path(settings.HOME, "secret-key")
+    return Path(settings.HOME, home.KEY_FILE)
 
 
 def is_in_home() -> bool:

@@ -15,6 +15,7 @@ from django.db.migrations.loader import MigrationLoader
 
 from gpuportal.practice.folders import try_lock
 from jobs import disk, hints, storage
+from portal import home
 from portal.backups import archive, databases, keys, mending
 from portal.management import database
 
@@ -114,7 +115,7 @@ def _undone_on_failure(before: Path, unpacking: _Unpacking, was_cut_short: bool)
 
 @contextlib.contextmanager
 def _stopped() -> Iterator[None]:
-    with Path(settings.HOME, "start.lock").open("ab") as lock:
+    with Path(settings.HOME, home.LOCK_FILE).open("ab") as lock:
         if not try_lock(lock) or hints.worker_is_alive() or _has_other_clients():
             raise CommandError(
                 "A portal, a worker or another restore is using this home or its database. Stop it, and try again. "

@@ -23,6 +23,7 @@ from gpuportal.practice.clusters import PracticeClusters
 from gpuportal.practice.folders import try_lock
 from gpuportal.practice.processes import Child, wait_until
 from gpuportal.practice.redis import Redis
+from portal import home
 from portal.management import database
 from portal.models import User
 from portal.server import address, practice, web
@@ -41,7 +42,7 @@ class _Part:
 
 
 def run(port: int, with_practice: bool) -> None:
-    with (settings.HOME / "start.lock").open("ab") as lock:
+    with (settings.HOME / home.LOCK_FILE).open("ab") as lock:
         if not try_lock(lock):
             raise CommandError(
                 f"A portal is already running for {settings.HOME}, at {address.recall()}. "
