@@ -36,12 +36,12 @@ def save(cluster: Cluster, owner_id: int, login: Login, work_root: str) -> Accou
         defaults = {"state": Account.State.NEW}
         account = Account.objects.get_or_create(cluster=cluster, owner_id=owner_id, defaults=defaults)[0]
         with _locked(account):
-            if account.username not in ("", login.username) and _has_work(account):
-                raise NotDone(
-                    f"Jobs of yours are still under way as {account.username}, and another user could not follow "
-                    "them. Keep that name until they have ended or are paused."
-                )
             if account.username not in ("", login.username):
+                if _has_work(account):
+                    raise NotDone(
+                        f"Jobs of yours are still under way as {account.username}, and another user could not follow "
+                        "them. Keep that name until they have ended or are paused."
+                    )
                 gone = f"It was prepared as {account.username}, whose files this login may not see."
                 account.environments.exclude(state="removed").update(state="failed", problem=gone)
             changes = {"key_file": "", **vars(login)}

@@ -83,7 +83,7 @@ def wrong_method_refusals(view: View) -> View:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = view(request)
-        if response.status_code != 405 or not request.path.startswith("/api/"):
+        if response.status_code != 405 or not refusals.is_api(request):
             return response
         refusal = _refuse(request, Refusal(405, f"This route takes {response['Allow']}."))
         refusal["Allow"] = response["Allow"]

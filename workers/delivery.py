@@ -127,7 +127,7 @@ def _send_checkpoint(link: Link, submission: Submission, checkpoint: Artifact) -
 
 
 def _send_folder(link: Link, submission: Submission, target: str, packed: IO[bytes]) -> bool:
-    """From the tar that `verification` made. Returns whether a file had to be replaced."""
+    """From the tar that `packing` made. Returns whether a file had to be replaced."""
     with tarfile.open(fileobj=packed, mode="r:") as archive:
         members = {member.name.partition("/")[2]: archive.extractfile(member) or io.BytesIO() for member in archive}
         manifest = members[records.MANIFEST].read()

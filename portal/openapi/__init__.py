@@ -11,7 +11,6 @@ import re
 import tomllib
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from django import forms
 
@@ -20,8 +19,7 @@ from jobs.api import idempotency, paging
 from jobs.intake.form import JobForm
 from portal.api import api
 from portal.openapi import notation
-
-Json = dict[str, Any]
+from portal.openapi.notation import Json
 
 _REFUSALS = {
     401: "No valid token.",
