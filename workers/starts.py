@@ -23,11 +23,17 @@ def find_or_open(submission: Submission, folder: str, time: datetime | None = No
         cluster_id=submission.account.cluster_id,
         number=job.start_count,
         folder=folder,
-        pool=job.pools[0] if len(job.pools) == 1 else "",
+        pool=only_pool(submission),
         gpus=submission.request.gpus * submission.request.nodes,
         began=time,
         last_seen=time,
     )
+
+
+def only_pool(submission: Submission) -> str:
+    """Empty if its job has several, or has since moved to another account, whose pools it then names."""
+    job = submission.job
+    return str(job.pools[0]) if len(job.pools) == 1 and job.account_id == submission.account_id else ""
 
 
 def head_log(submission: Submission, start: Start) -> None:

@@ -13,6 +13,7 @@ from gpuportal.schedulers.values import Allocation
 from jobs.models import Job, Start, Submission
 from workers import records
 from workers.link import Link
+from workers.starts import only_pool
 
 logger = logging.getLogger(__name__)
 BATCH = 100
@@ -104,7 +105,6 @@ def _enter(submission: Submission, unheard: Sequence[Allocation]) -> None:
     for times in known.keys() - wanted.keys():
         Start.objects.filter(pk=known[times]).delete()
     pools = dict(submission.account.cluster.pools.exclude(partition="").values_list("partition", "name"))
-    only_pool = job.pools[0] if len(job.pools) == 1 and job.account_id == submission.account_id else ""
     Start.objects.bulk_create(
         Start(
             unheard_in=submission,
@@ -113,7 +113,7 @@ def _enter(submission: Submission, unheard: Sequence[Allocation]) -> None:
             cluster_id=submission.account.cluster_id,
             number=0,
             node=records.text(allocation.node, 255),
-            pool=pools.get(allocation.partition, only_pool),
+            pool=pools.get(allocation.partition, only_pool(submission)),
             gpus=request.gpus * request.nodes,
             began=began,
             last_seen=ended or began,

@@ -147,6 +147,13 @@ def test_a_held_job_moves_with_a_checkpoint_that_was_not_here(run):
     assert names(run.folder / "checkpoints") == ["000002-0001"]
 
 
+def test_a_start_that_is_first_heard_after_a_move_is_not_in_the_new_clusters_pool(run):
+    run.hear(Status(Phase.HELD, Cause.MEMORY))
+    run.post("resume", cluster="practice-htcondor")
+    run.say("start")
+    assert list(run.follow().starts.values_list("cluster__name", "pool")) == [("practice-slurm", "")]
+
+
 def test_a_job_with_no_checkpoint_is_told_that_it_starts_over(run, alice):
     run.say("start")
     pause(run)
