@@ -50,10 +50,8 @@ class Sections:
 
     @cached_property
     def poll_url(self) -> str:
-        query = (
-            f"{'all&' * self.everything}stamp={self.job.revision}.{self.circumstances}&seen={'.'.join(self.digests)}"
-        )
-        return f"{reverse('jobs:live', args=[self.job.pk])}?{query}"
+        query = f"stamp={self.job.revision}.{self.circumstances}&seen={'.'.join(self.digests)}"
+        return f"{reverse('jobs:live', args=[self.job.pk])}?{'all&' * self.everything}{query}"
 
     def unlike(self, digests: list[str]) -> dict[str, SafeString]:
         seen = set(zip(NAMES, digests, strict=False))
@@ -89,9 +87,8 @@ def refresh(earlier: Sections, marks: changes.Marks, changed: Collection[str]) -
         read, names = _PARTS[part]
         context |= read(job, earlier.veil, earlier.everything)
         touched.update(names)
-    return replace(
-        earlier, job=job, context=context, html=earlier.html | _render(touched, context), points=marks.points
-    )
+    html = earlier.html | _render(touched, context)
+    return replace(earlier, job=job, context=context, html=html, points=marks.points)
 
 
 def _render(names: Collection[str], context: parts.Context) -> dict[str, SafeString]:
