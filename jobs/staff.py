@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 
 from jobs.api.refusal import Refusal
 
-_ONLY = "Only staff see pool usage."
+_ONLY = "This is for the portal's staff only."
 
 
 def includes(user: object) -> bool:

@@ -7,6 +7,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
+from portal.refusals import is_api
+
 View = Callable[[HttpRequest], HttpResponse]
 
 PERMISSIONS = "camera=(), display-capture=(), geolocation=(), microphone=(), payment=(), usb=()"
@@ -24,14 +26,14 @@ class FullDisk(MiddlewareMixin):
         from_database = isinstance(error, OperationalError) and re.search("disk is full|No space left", str(error))
         if not (from_files or from_database):
             return None
-        if request.path.startswith("/api/"):
+        if is_api(request):
             return JsonResponse({"detail": DISK_IS_FULL, "errors": {}}, status=507)
         return HttpResponse(DISK_IS_FULL, content_type="text/plain; charset=utf-8", status=507)
 
     def process_view(self, request: HttpRequest, *_: object) -> HttpResponse | None:
         """The CSRF check would store a page's uploads first, where no middleware hears of an exception."""
         try:
-            if request.method == "POST" and not request.path.startswith("/api/"):
+            if request.method == "POST" and not is_api(request):
                 request.POST  # noqa: B018
         except OSError as error:
             if response := self.process_exception(request, error):

@@ -75,6 +75,7 @@ def options(request: HttpRequest) -> HttpResponse:
     return render(request, "jobs/options.html", _context(_with_defaults(request, request.GET.copy())))
 
 
+@sensitive_post_parameters("git_url")
 @login_required
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
@@ -82,6 +83,7 @@ def preview(request: HttpRequest) -> HttpResponse:
     return render(request, "jobs/preview.html", {"form": entered})
 
 
+@sensitive_post_parameters("git_url")
 @login_required
 @require_POST
 def forecast(request: HttpRequest) -> HttpResponse:
@@ -111,8 +113,11 @@ def _take(request: HttpRequest, use: Callable[[Draft], Job], **extra: object) ->
             if entered.plan and "resumed" not in extra:
                 return redirect(making.submit_or_try(entered.draft, entered.plan))
             return redirect(use(entered.draft))
-        except Refusal as no_room:
-            entered.add_error("files", ValidationError(str(no_room), uploads.TOO_LARGE))
+        except Refusal as refusal:
+            if refusal.status == 413:
+                entered.add_error("files", ValidationError(str(refusal), uploads.TOO_LARGE))
+            else:
+                entered.add_error(None, str(refusal))
     context = {**_context(entered), **extra, "refused": True}
     return render(request, "jobs/new.html", context, status=413 if entered.too_large else 422)
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from jobs import blobs
 from jobs.models import Blob, Job
 from tests.people import upload
+from workers import tasks
 
 FORM = {"cluster": "practice-htcondor", "pools": ["gpulab"]}
 
@@ -82,6 +83,6 @@ def test_the_sweep_takes_only_what_nobody_uses(alice):
     assert unused.path.exists()
 
     Blob.objects.update(touched=timezone.now() - timedelta(days=2))
-    blobs.sweep()
+    tasks.sweep()
     assert (used.path.exists(), unused.path.exists()) == (True, False)
     assert "no longer stored" in alice.browser.post("/jobs/new", {**FORM, "kept_script": ticket}).text

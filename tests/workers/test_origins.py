@@ -3,7 +3,10 @@
 import pytest
 
 from gpuportal.schedulers.values import Cause
-from jobs import actions, blobs
+from jobs import actions, blobs, storage
+from jobs.models import Job
+from tests.jobs.test_uploads import FORM
+from tests.people import upload
 
 
 @pytest.fixture
@@ -44,3 +47,9 @@ def test_only_ones_own_artifacts_can_be_started_from(alice, bob, first):
     assert "no model or checkpoint" in alice.refusal(start_from=alice.submit().pk)
     for text in ("model.tar.gz", "²", "9" * 30):
         assert "by its number" in alice.refusal(start_from=text)
+
+
+def test_the_form_says_so_if_the_file_has_gone_meanwhile(alice, first):
+    storage.local(str(Job.objects.get().artifacts.get(name="model.tar.gz").file)).unlink()
+    answer = alice.browser.post("/jobs/new", {**FORM, "script": upload(), "start_from": first})
+    assert (answer.status_code, "is no longer here" in answer.text, Job.objects.count()) == (422, True, 1)
