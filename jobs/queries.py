@@ -1,18 +1,16 @@
 """Finding jobs. Whatever shows a job gets it from `get` or `visible_to`, and whatever acts on one from `owned`."""
 
-import functools
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
-from django.core.exceptions import EmptyResultSet, PermissionDenied
-from django.db import connection
+from django.core.exceptions import PermissionDenied
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import Http404
 
 from clusters.models import Account, Cluster
+from jobs import prepared
 from jobs.api.refusal import Refusal
 from jobs.models import Job, Membership
 from jobs.states import FINISHED, State
@@ -72,24 +70,15 @@ class Glance:
 
 def glance(user: Viewer, job_id: int) -> Glance:
     """As `get`, for what asks every second."""
-    try:
-        statement = _glance_statement(user.pk, job_id)
-    except EmptyResultSet:  # a number too large for any row
-        raise _no_job(job_id) from None
-    with connection.cursor() as cursor:
-        cursor.execute(*statement)
-        if (row := cursor.fetchone()) is None:
-            raise _no_job(job_id)
-    account_id, owner_id, state, revision, problem, created, silent_since = row
+    if job_id >= 2**63 or not (rows := _GLANCE.tuples(user.pk, job_id)):
+        raise _no_job(job_id)
+    account_id, owner_id, state, revision, problem, created, silent_since = rows[0]
     silent_since = silent_since and silent_since.replace(tzinfo=silent_since.tzinfo or UTC)  # SQLite names no zone
     return Glance(account_id, owner_id != user.pk, state in FINISHED, revision, problem, created, silent_since)
 
 
-@functools.lru_cache(maxsize=4096)
-def _glance_statement(user_id: int | None, job_id: int) -> tuple[str, Any]:
-    """Writing this query takes Django many times as long as running it takes the database."""
-    columns = ("account", "owner", "state", "revision", "account__problem", "created", "silent_since")
-    return _visible_to(user_id).filter(pk=job_id).order_by().values_list(*columns).query.sql_with_params()
+_GLANCED = ("account", "owner", "state", "revision", "account__problem", "created", "silent_since")
+_GLANCE = prepared.Query(lambda user, job: _visible_to(user).filter(pk=job).order_by().values_list(*_GLANCED))
 
 
 def owned(user: Viewer, job_id: int) -> Job:

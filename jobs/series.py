@@ -6,19 +6,20 @@ from typing import Any
 
 from django.conf import settings
 
-from jobs import disk, outlines
+from jobs import disk, outlines, prepared
 from jobs.models import Job, Series
 
 Point = outlines.Point
 LINE_POINTS = 2000
 PAGE_POINTS = 8000  # of all of a job's lines together, unless that would leave each too few
 FEWEST_POINTS = 400
+_OF_JOB = prepared.Query(lambda job: Series.objects.filter(job=job))
 
 
 def append(
     job: Job, points: Mapping[str, Sequence[Point]], source: str = Series.Source.HOOK, axis: str = Series.Axis.EPOCH
 ) -> None:
-    known = {series.name: series for series in job.series.filter(source=source, axis=axis)}
+    known = {series.name: series for series in _OF_JOB.rows(job.pk) if (series.source, series.axis) == (source, axis)}
     for name, new in points.items():
         if name not in known:
             if len(known) >= settings.MAX_METRICS:
@@ -32,7 +33,7 @@ def append(
         outlines.extend(series, series.points - len(new))
         if not (is_summed_up and _extend_summary(series, new)):
             sum_up(series)
-        series.save()
+        prepared.save(series)
 
 
 def sum_up(series: Series) -> None:

@@ -9,22 +9,24 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from jobs import findings
+from jobs import findings, prepared
 from jobs.models import Event, Job
 from jobs.notifications import news
 from jobs.states import FINISHED, MOVES, PAUSE, IllegalMove, State
+
+_LOCKED = prepared.Query(lambda pk: Job.objects.select_for_update(no_key=True).filter(pk=pk))
 
 
 @contextlib.contextmanager
 def locked(job_id: int) -> Iterator[Job]:
     """The job as it is now, saved at the end. The lock also covers the rows and files that belong to it."""
     with transaction.atomic():
-        job = Job.objects.select_for_update(no_key=True).get(pk=job_id)
+        job = _LOCKED.get(job_id)
         before = news.Before.of(job)
         yield job
         if job.pk is not None:
             job.revision += 1
-            job.save()
+            prepared.save(job)
             news.tell_changes(job, before)
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.conf import settings
 
 from gpuportal.runner.protection import UNKNOWN
-from jobs import metric_limits, protection, series, units
+from jobs import metric_limits, prepared, protection, series, units
 from jobs.doctoring.examining import Exam
 from jobs.models import Artifact, Event, Job, Submission
 from jobs.states import State
@@ -14,6 +14,9 @@ from jobs.transitions import move, record
 from workers import discovery, measurements, records, starts, trials
 from workers.records import Fields, count, number, text
 
+_RESUMED_SINCE = prepared.Query(
+    lambda job, submission: Submission.objects.filter(job=job, pk__gt=submission, automatic=False).values_list("pk")
+)
 MAX_NOTICES = 200
 MAX_VERDICTS = 50
 
@@ -45,7 +48,7 @@ class _Reader:
         # After a node is lost, its start can go on writing beside the next one.
         self.is_newest = self.start.number == self.job.start_count
         # The last words of a held job can be read after its owner has resumed it with other files.
-        self.runs_present_code = not self.job.submissions.filter(pk__gt=submission.pk, automatic=False).exists()
+        self.runs_present_code = not _RESUMED_SINCE.tuples(self.job.pk, submission.pk)
 
     def read(self, fields: Fields) -> None:
         self.time = records.moment(fields.get("time")) or self.time

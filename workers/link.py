@@ -21,8 +21,11 @@ from gpuportal.schedulers.local import LocalTransport
 from gpuportal.schedulers.registry import SCHEDULERS
 from gpuportal.schedulers.ssh import SshTransport
 from gpuportal.schedulers.transport import Transport
+from jobs import prepared
 from jobs.models import Job, Submission
 from jobs.transitions import locked
+
+_SUBMISSION = prepared.Query(lambda pk: Submission.objects.filter(pk=pk))
 
 
 @dataclass(frozen=True)
@@ -110,10 +113,10 @@ class Link:
     def changing(self, submission: Submission) -> Iterator[Job]:
         """Bring the submission up to date, and save it and its job at the end. No remote call belongs in here."""
         with self.lease.held(), locked(submission.job_id) as job:
-            submission.refresh_from_db()
+            vars(submission).update(vars(_SUBMISSION.get(submission.pk)))  # which also forgets its related rows
             submission.job = job
             tidy_due = submission.tidy_due
             yield job
             if submission.tidy_due == tidy_due:  # a job that has just finished has set it behind this object's back
-                submission.refresh_from_db(fields=["tidy_due"])
-            submission.save()
+                submission.tidy_due = _SUBMISSION.get(submission.pk).tidy_due
+            prepared.save(submission)

@@ -4,13 +4,16 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from jobs import logs
+from jobs import logs, prepared
 from jobs.models import Event, Start, Submission
 from jobs.transitions import record
 
+_IN_FOLDER = prepared.Query(lambda submission, folder: Start.objects.filter(submission=submission, folder=folder))
+
 
 def find_or_open(submission: Submission, folder: str, time: datetime | None = None) -> Start:
-    if start := submission.starts.filter(folder=folder).first():
+    if start := _IN_FOLDER.first(submission.pk, folder):
+        start.submission = submission
         return start
     job = submission.job
     time = max(time or timezone.now(), job.created)

@@ -3,8 +3,8 @@
 20 real jobs run on the practice Slurm. Each prints a line every second, and ends an epoch with two metrics every five.
 It saves a checkpoint every 30 s. 40 members of a group have five pages open each, so a job has ten: its owner's and
 nine of others. A page is simulated by the requests that its scripts make: the page, then a poll one second after each
-answer, and a fetch of whatever a poll announced and did not bring. Once all pages are open, every request in 30 s
-counts, from when it was due, and so does one that is still unanswered.
+answer, or later if the answer asks for that, and a fetch of whatever a poll announced and did not bring. Once all pages
+are open, every request in 30 s counts, from when it was due, and so does one that is still unanswered.
 
 The worker reaches the login node through a relay, which counts the bytes both ways for the same 30 s. The jobs and the
 schedulers' answers vary a little, so 5% more still holds. Server, worker, clusters, jobs and pages share one machine.
@@ -13,8 +13,10 @@ schedulers' answers vary a little, so 5% more still holds. Server, worker, clust
 import asyncio
 import contextlib
 import html
+import itertools
 import json
 import re
+import statistics
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +45,17 @@ _ROUTES = {"logSize": "log/view", "points": "charts", "readings": "telemetry"}
 _POLLER = re.compile(r'data-log-size="(\d+)" data-points="(\d+)" data-readings="(\d+)"\s+hx-get="([^"]+)"')
 
 
+@dataclass(frozen=True)
+class _Watched:
+    seconds: list[float]  # of each request
+    gaps: list[float]  # between a page's refreshes
+    relayed: int  # bytes
+
+    def __str__(self) -> str:
+        gaps = f"{statistics.mean(self.gaps):.1f} s (p95 {p95(self.gaps):.1f})"
+        return f"p95 {serving.milliseconds(p95(self.seconds))}, refreshed every {gaps}"
+
+
 @dataclass
 class _Relay:
     port: int
@@ -69,6 +82,8 @@ class _Page:
     cookie: str
     job: int
     seconds: list[float] = field(default_factory=list)
+    polls: list[float] = field(default_factory=list)  # the times of their answers
+    pause: int = 1
     offset: int = 0
     waiting_since: float | None = None
     _streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
@@ -78,7 +93,7 @@ class _Page:
         shown, url = dict.fromkeys(_ROUTES, "0"), ""
         text = await self._get(f"/jobs/{self.job}")
         while True:
-            due = time.perf_counter() + 1
+            due = time.perf_counter() + self.pause
             if text:
                 poller = _POLLER.search(text)
                 assert poller, f"Job {self.job} has ended."
@@ -89,6 +104,7 @@ class _Page:
                         shown[measure] = wanted
             await asyncio.sleep(due - time.perf_counter())
             text = await self._get(f"{url}&{urlencode({**shown, 'offset': self.offset})}", due)
+            self.polls.append(time.perf_counter())
 
     async def _catch_up(self, measure: str, text: str) -> None:
         brought = re.search(f'id="news-{measure}"[^>]*>([^<]*)', text)
@@ -112,6 +128,8 @@ class _Page:
                 if is_new:
                     raise
         assert head.split()[1] in ("200", "204"), f"{path}: {head}"
+        if due:
+            self.pause = int(asked[1]) if (asked := re.search(r"Retry-After: (\d+)", head)) else 1
         length = re.search(r"Content-Length: (\d+)", head)
         body = await reader.readexactly(int(length[1]) if length else 0)
         self.seconds.append(time.perf_counter() - began)
@@ -126,14 +144,15 @@ class _Page:
 
 def measure(folder: Path) -> list[Row]:
     with serving.portal_in(folder) as portal:
-        (alone, least), (crowded, most) = asyncio.run(_measure(portal.start()))
+        alone, crowded = asyncio.run(_measure(portal.start()))
+    least, most = alone.relayed, crowded.relayed
     return [
         Row(
             f"{PAGES} open pages of {JOBS} running jobs",
-            f"p95 {serving.milliseconds(p95(crowded))}, {len(crowded) / SECONDS:.0f} requests a second",
-            f"one page: p95 {serving.milliseconds(p95(alone))}",
+            str(crowded),
+            f"one page: {alone}",
             f"p95 {serving.milliseconds(TARGET_SECONDS)}",
-            p95(crowded) <= TARGET_SECONDS,
+            p95(crowded.seconds) <= TARGET_SECONDS,
         ),
         Row(
             f"Cluster traffic with {PAGES} open pages",
@@ -145,7 +164,7 @@ def measure(folder: Path) -> list[Row]:
     ]
 
 
-async def _measure(portal: Portal) -> list[tuple[list[float], int]]:
+async def _measure(portal: Portal) -> list[_Watched]:
     relay = _Relay(json.loads((portal.home / "practice" / "ports.json").read_text())["ssh"])
     server = await asyncio.start_server(relay.serve, "127.0.0.1", 0)
     made = await asyncio.to_thread(serving.inside, portal, "make_lab", PEOPLE, server.sockets[0].getsockname()[1])
@@ -169,14 +188,14 @@ def _start_jobs(url: str, tokens: list[str]) -> list[int]:
     return jobs
 
 
-async def _watch(pages: list[_Page], relay: _Relay, opening: float) -> tuple[list[float], int]:
-    """The requests' times, and the bytes relayed meanwhile."""
+async def _watch(pages: list[_Page], relay: _Relay, opening: float) -> _Watched:
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(page.watch(opening * n / len(pages))) for n, page in enumerate(pages)]
         await asyncio.sleep(opening + 3)
         relay.count, offsets = 0, [page.offset for page in pages]
         for page in pages:
             page.seconds.clear()
+            del page.polls[:-1]
         await asyncio.sleep(SECONDS)
         for task, page in zip(tasks, pages, strict=True):
             if page.waiting_since:
@@ -184,4 +203,5 @@ async def _watch(pages: list[_Page], relay: _Relay, opening: float) -> tuple[lis
             task.cancel()
             page.close()
     assert any(page.offset > before for page, before in zip(pages, offsets, strict=True)), "No page saw its log grow."
-    return [seconds for page in pages for seconds in page.seconds], relay.count
+    gaps = [later - earlier for page in pages for earlier, later in itertools.pairwise(page.polls)]
+    return _Watched([seconds for page in pages for seconds in page.seconds], gaps, relay.count)

@@ -15,12 +15,13 @@ from pydantic import TypeAdapter, ValidationError
 from gpuportal.doctor.reading import Reading, Saved
 from gpuportal.doctor.running.vitals import Vitals
 from gpuportal.doctor.telemetry import Pace, Sample
-from jobs import logs
+from jobs import logs, prepared
 from jobs.doctoring import printed
 from jobs.doctoring.gauges import Gauges
 from jobs.models import Examination, Job, Series
 
 logger = logging.getLogger(__name__)
+ROW = prepared.Query(lambda job: Examination.objects.filter(job=job))
 MOST_BEHIND_BYTES = 32 << 20  # a job from before the doctor can have gigabytes unread
 
 
@@ -55,7 +56,7 @@ def _first_row(job: Job) -> Examination:
 class Exam:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.row = Examination.objects.filter(job=job).first() or _first_row(job)
+        self.row = ROW.first(job.pk) or _first_row(job)
         notes = load_notes(self.row)
         self.vitals, self.reading = notes.vitals, Reading(notes.log, settings.PATIENCE_SECONDS)
         self._gauges: Gauges | None = None

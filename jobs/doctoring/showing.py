@@ -6,13 +6,16 @@ from typing import Any
 from django.http import Http404
 
 from gpuportal.doctor.telemetry import Sample
+from jobs import prepared
 from jobs.doctoring import examining
 from jobs.groups.privacy import Veil
 from jobs.models import Examination, Job
 
+_BRIEF = prepared.Query(lambda job: Examination.objects.filter(job=job).defer("gauges"))
+
 
 def brief(job: Job) -> Examination:
-    return Examination.objects.filter(job=job).defer("gauges").first() or Examination(job=job)
+    return _BRIEF.first(job.pk) or Examination(job=job)
 
 
 def latest(row: Examination) -> list[Sample]:
@@ -21,7 +24,7 @@ def latest(row: Examination) -> list[Sample]:
 
 
 def telemetry(job: Job) -> dict[str, Any]:
-    row = Examination.objects.filter(job=job).first() or Examination(job=job)
+    row = examining.ROW.first(job.pk) or Examination(job=job)
     return {"charts": examining.load_gauges(row).charts(), "nodes": list(map(dataclasses.asdict, latest(row)))}
 
 

@@ -25,8 +25,10 @@ from jobs.views.recent import Recent
 SHARED_SECONDS = 3  # every open page has polled by then
 KEPT_SECONDS = 60  # so that what no mark covers, such as a cluster's title, shows in the end
 WATCH_AGAIN_SECONDS = 1
+CROWD = 4  # so many polls at once in this process add a second to a page's wait
 
 _shared, _kept, _watched = Recent(SHARED_SECONDS), Recent(KEPT_SECONDS), Recent(WATCH_AGAIN_SECONDS)
+_under_way: set[int] = set()  # threads
 
 
 class _Rendering:
@@ -60,6 +62,18 @@ class _Rendering:
 @login_required
 @never_cache
 def poll(request: HttpRequest, job_id: int) -> HttpResponse:
+    """While polls pile up, each page is asked to wait longer before its next, so that all are still answered soon."""
+    _under_way.add(threading.get_ident())
+    try:
+        crowd, response = len(_under_way), _poll(request, job_id)
+    finally:
+        _under_way.remove(threading.get_ident())
+    if crowd >= CROWD:
+        response["Retry-After"] = 1 + crowd // CROWD
+    return response
+
+
+def _poll(request: HttpRequest, job_id: int) -> HttpResponse:
     seen, asked = queries.glance(request.user, job_id), request.GET.dict()
     if not seen.is_finished:
         _watched.get(seen.account_id, lambda: hints.watch_account(seen.account_id))

@@ -45,7 +45,7 @@ def facts(job: Job) -> Context:
 def files(job: Job, veil: Veil, everything: bool) -> Context:
     """A job can have thousands, so they are chosen by a few columns, and only the chosen are read whole."""
     artifacts = job.artifacts.exclude(stage=Artifact.Stage.PRUNED)
-    listed = list(artifacts.values_list("pk", "kind", "stage", "pinned", "problem", named=True))
+    listed: list[Any] = list(artifacts.values_list("pk", "kind", "stage", "pinned", "problem", named=True))
     newest_ready = {row.kind: row.pk for row in reversed(listed) if row.stage == Artifact.Stage.READY}
     shown = {row.pk for place, row in enumerate(listed) if everything or row.pinned or place < SHOWN_ARTIFACTS}
     chosen = artifacts if everything else artifacts.filter(pk__in=[*shown, *newest_ready.values()])

@@ -22,9 +22,9 @@ NAMES = (
     *("heading", "actions", "protection", "status", "downloads", "timeline", "where", "provenance"),
     *("findings", "gpus"),
 )
-# The parts that change while a job runs, and the sections that may show them. The status may show any part.
+# The parts that change while a job runs, and the sections that may show them.
 _PARTS = {
-    "files": (parts.files, ("actions", "downloads", "provenance")),
+    "files": (parts.files, ("actions", "status", "downloads", "provenance")),
     "events": (parts.events, ("timeline",)),
     "telemetry": (parts.telemetry, ("gpus",)),
 }
@@ -82,7 +82,9 @@ def refresh(earlier: Sections, marks: changes.Marks, changed: Collection[str]) -
     """For a job whose facts are as they were. `changed` names the other parts that are not."""
     job = copy.copy(earlier.job)
     vars(job).update(marks.progress)
-    context, touched = earlier.context | parts.progress(job), {"status"}
+    moved = {name for name, value in marks.progress.items() if value != getattr(earlier.job, name)}
+    context = earlier.context | parts.progress(job)
+    touched = {"status"} if moved - {"revision", "log_size"} else set()
     for part in changed:
         read, names = _PARTS[part]
         context |= read(job, earlier.veil, earlier.everything)

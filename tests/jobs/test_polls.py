@@ -9,6 +9,7 @@ from django.utils import timezone
 from jobs import logs, series
 from jobs.models import Job
 from jobs.transitions import locked
+from jobs.views import live
 from tests import labs
 from tests.jobs.test_pages import HOSTILE, poll_url
 
@@ -50,3 +51,11 @@ def test_a_poll_tells_of_a_silence_that_only_time_has_made_long(alice, settings)
     assert alice.browser.get(url).status_code == 204
     settings.SILENT_SECONDS = 50
     assert "Unprotected so far" in alice.page(url)
+
+
+def test_polls_that_pile_up_are_answered_and_asked_to_come_later(alice, monkeypatch):
+    url = poll_url(alice.page(alice.submit().get_absolute_url()))
+    for others, wait in ((0, None), (live.CROWD - 1, "2"), (2 * live.CROWD, "3"), (0, None)):
+        monkeypatch.setattr(live, "_under_way", set(range(others)))
+        answer = alice.browser.get(url)
+        assert (answer.status_code, answer.get("Retry-After"), len(live._under_way)) == (204, wait, others)
