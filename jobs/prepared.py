@@ -1,4 +1,4 @@
-"""Queries that run every second. Django takes many times as long to write one as the database takes to run it."""
+"""The most frequent queries. Django takes many times as long to write one as the database takes to run it."""
 
 import functools
 from collections.abc import Callable

@@ -64,6 +64,7 @@ class Glance:
     is_finished: bool
     revision: int
     problem: str
+    last_contact: datetime | None
     created: datetime
     silent_since: datetime | None
 
@@ -72,12 +73,15 @@ def glance(user: Viewer, job_id: int) -> Glance:
     """As `get`, for what asks every second."""
     if job_id >= 2**63 or not (rows := _GLANCE.tuples(user.pk, job_id)):
         raise _no_job(job_id)
-    account_id, owner_id, state, revision, problem, created, silent_since = rows[0]
+    account_id, owner_id, state, revision, problem, contact, created, silent_since = rows[0]
     silent_since = silent_since and silent_since.replace(tzinfo=silent_since.tzinfo or UTC)  # SQLite names no zone
-    return Glance(account_id, owner_id != user.pk, state in FINISHED, revision, problem, created, silent_since)
+    return Glance(account_id, owner_id != user.pk, state in FINISHED, revision, problem, contact, created, silent_since)
 
 
-_GLANCED = ("account", "owner", "state", "revision", "account__problem", "created", "silent_since")
+_GLANCED = (
+    *("account", "owner", "state", "revision"),
+    *("account__problem", "account__last_contact", "created", "silent_since"),
+)
 _GLANCE = prepared.Query(lambda user, job: _visible_to(user).filter(pk=job).order_by().values_list(*_GLANCED))
 
 

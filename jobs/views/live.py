@@ -1,7 +1,7 @@
 """A job page's poll. Its answer brings the sections that differ, and what is new of the log and the charts.
 
-Most polls find nothing new, and cost one small query. For the others, all pages of a job share one rendering, in
-which only the sections that the change can have touched are new.
+Most polls find nothing new, and cost one small query. For the others, a job's pages share a rendering, in which
+only the sections that the change can have touched are new.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from jobs.models import Job
 from jobs.views import changes, sections
 from jobs.views.recent import Recent
 
-SHARED_SECONDS = 3  # every open page has polled by then
+SHARED_SECONDS = 3  # nearly every open page has polled by then
 KEPT_SECONDS = 60  # so that what no mark covers, such as a cluster's title, shows in the end
 WATCH_AGAIN_SECONDS = 1
 CROWD = 4  # so many polls at once in this process add a second to a page's wait
@@ -86,7 +86,7 @@ def _poll(request: HttpRequest, job_id: int) -> HttpResponse:
 
     if "stamp" not in asked:
         return HttpResponse(_answer(asked, render()))
-    viewer = (job_id, seen.created, seen.is_foreign, everything, around)
+    viewer = (job_id, seen.created, seen.is_foreign, everything, around, seen.last_contact)
     rendered = _kept.get(viewer, lambda: _Rendering(job_id)).as_of(seen, render)
     return HttpResponse(_shared.get((*viewer, rendered.poll_url, *asked.items()), lambda: _answer(asked, rendered)))
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from clusters.models import Account
 from jobs import logs, series
 from jobs.models import Job
 from jobs.transitions import locked
@@ -59,3 +60,12 @@ def test_polls_that_pile_up_are_answered_and_asked_to_come_later(alice, monkeypa
         monkeypatch.setattr(live, "_under_way", set(range(others)))
         answer = alice.browser.get(url)
         assert (answer.status_code, answer.get("Retry-After"), len(live._under_way)) == (204, wait, others)
+
+
+def test_a_second_outage_is_not_told_with_the_time_of_the_first(alice):
+    path = alice.submit().get_absolute_url()
+    url = poll_url(alice.page(path))
+    for days in (9, 2):
+        Account.objects.update(problem="Timed out.", last_contact=timezone.now() - timedelta(days=days))
+        assert "No contact" in (update := alice.page(url))
+        assert poll_url(update) == poll_url(alice.page(path))

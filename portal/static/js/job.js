@@ -44,10 +44,11 @@ follow("points", new Charts(document.getElementById("charts"), metrics));
 const gauges = document.getElementById("gauges");
 if (gauges) follow("readings", new Charts(gauges, telemetry));
 
-// A crowded portal names the seconds to wait. The poller's timer beats once a second, and so skips some beats.
+// A crowded portal names the seconds to wait, and a proxy may name hours. The poller's timer skips beats meanwhile.
 let notBefore = 0;
 document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
-  if (detail.elt.id === "poller") notBefore = performance.now() + 1000 * (detail.xhr.getResponseHeader("Retry-After") - 0.5);
+  if (detail.elt.id !== "poller") return;
+  notBefore = performance.now() + 1000 * (Math.min(10, detail.xhr.getResponseHeader("Retry-After")) - 0.5);
 });
 document.addEventListener("htmx:confirm", (event) => {
   if (event.detail.elt.id === "poller" && performance.now() < notBefore) event.preventDefault();
