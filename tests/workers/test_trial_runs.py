@@ -242,7 +242,8 @@ def test_more_memory_than_was_asked_for_fails_even_where_nothing_enforces_it(tri
     script = f"import time\nheld = b'x' * (300 << 20)\ndel held\n{LOOP}"
     run = trial(script, memory_mb=200).start().end()
     assert run.outcome("memory", "resume") == ("failed", "failed", "failed", "passed")
-    assert 300 << 20 < run.report["figures"]["peak_memory_bytes"] < 400 << 20
+    # If no look falls on the peak, the libraries that are loaded after it are taken off.
+    assert 280 << 20 < run.report["figures"]["peak_memory_bytes"] < 400 << 20
 
 
 @pytest.mark.full
