@@ -6,7 +6,7 @@ from clusters.models import Account, Cluster
 from gpuportal.practice.processes import wait_until
 from jobs.models import Job
 from jobs.models.notifications import AllowedHost, Delivery
-from jobs.notifications import destinations
+from jobs.notifications import destinations, news
 from tests.login_node import PASSCODE, PASSWORD
 from tests.people import upload
 
@@ -77,6 +77,7 @@ def test_a_job_runs_on_while_its_owner_is_signed_out(me, behind_jump, site, prac
         destinations.add(me.person.user.pk, "slack", "https://hooks.example.invalid/x", topics=["sign_in"])
         node.hang_up()
         me.wait_for("does not try by itself")
+        news.tell_sign_ins()  # as a worker's scan does
         assert Delivery.objects.get().message["path"] == me.url
         for path in (job.get_absolute_url(), "/jobs/new", "/clusters"):
             assert "Sign in again" in me.person.page(path), path
