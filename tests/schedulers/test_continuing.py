@@ -142,7 +142,8 @@ def test_a_job_with_an_earlier_versions_submit_file_is_withdrawn_too(site):
 @pytest.mark.full
 @htcondor
 def test_a_failed_transfer_is_a_fault_and_can_be_withdrawn(site):
-    handle = site.submit(site.stage(setup="rm live.txt; exit 0"))
+    # After a failed transfer the starter may keep its slot for ten minutes, and later tests count the free GPUs.
+    handle = site.submit(site.stage(setup="rm live.txt; exit 0", gpus=0))
 
     assert site.wait(handle, Phase.HELD).cause is Cause.FAULT
     assert site.withdraw(handle).cause is Cause.CANCELLED

@@ -152,7 +152,7 @@ def exceed_memory(crowd, chance):
         limit = job.fields["memory_mb"]
         job.order("hog", limit + 50)
         try:
-            shown = need(job.reaches("held"), "it was not held")
+            shown = need(job.reaches("held", stale="via condor_hold"), "it was not held")
         finally:
             job.order("hog", None)
         if "memory" not in shown["reason"].lower() and "MB" not in shown["reason"]:

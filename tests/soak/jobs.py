@@ -67,12 +67,16 @@ class Job:
         assert response.ok or response.status_code == 409, f"{action} of job {self.story.id}: {response.text}"
         return response.ok
 
-    def reaches(self, state):
-        """The job as shown, once in that state. None if it ends otherwise, or never gets there."""
+    def reaches(self, state, stale=None):
+        """The job as shown, once in that state. None if it ends otherwise, or never gets there.
+
+        A reason that contains `stale` is left from an earlier fault, and is waited out.
+        """
 
         def settled():
             shown = self.get().json()
-            return shown if shown["state"] in (state, *FINISHED) else None
+            is_there = shown["state"] == state and not (stale and stale in shown["reason"])
+            return shown if is_there or shown["state"] in FINISHED else None
 
         if (shown := until(settled, PATIENCE_SECONDS, 0.5)) is None:
             self.complain(judge.WRONG, f"It did not become {state} within {PATIENCE_SECONDS} s.")
