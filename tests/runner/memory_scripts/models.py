@@ -147,7 +147,9 @@ def backbone():
         layer.trainable = False
     images = keras.Input((64, 64, 3))
     parts = [layers.Conv2D(3, 1), layers.MaxPooling2D(), base, layers.Flatten(), layers.Dropout(0.3), layers.Dense(1)]
-    data = tf.data.Dataset.from_tensor_slices((X[:, :, :, None].repeat(2, 2).repeat(3, 3), Y)).batch(BATCH)
+    # On a CPU, a convolution's gradient takes 30 MB of scratch at any batch size. The activations must outweigh it.
+    data = tf.data.Dataset.from_tensor_slices((X[:, :, :, None].repeat(2, 2).repeat(3, 3), Y)).repeat(6)
+    data = data.batch(6 * BATCH)
     return compiled(keras.Model(images, through(parts, images)), optimizer="sgd"), {"x": data}
 
 
