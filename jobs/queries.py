@@ -16,6 +16,7 @@ from jobs.models import Job, Membership
 from jobs.states import FINISHED, State
 
 ACTIVE = "active"
+_RELATED = ("account__cluster", "owner", "group")
 Viewer = AbstractBaseUser | AnonymousUser
 
 
@@ -28,11 +29,12 @@ class NotOwner(Refusal, PermissionDenied):
 
 def visible_to(user: Viewer) -> QuerySet[Job]:
     """The user's own, and those shared with a group that has both the user and their owner. These are `is_foreign`."""
-    return _visible_to(user.pk)
+    marks = {"is_foreign": ~Q(owner=user.pk)}  # by name, it would be taken for a clash with the model's default
+    return _visible_to(user.pk).annotate(**marks).select_related(*_RELATED)
 
 
 def _visible_to(user_id: int | None) -> QuerySet[Job]:
-    return _marked(Job.objects.filter(Q(owner=user_id) | _shared_with(user_id)), user_id)
+    return Job.objects.filter(Q(owner=user_id) | _shared_with(user_id))
 
 
 def _shared_with(user_id: int | None) -> Q:
@@ -40,15 +42,17 @@ def _shared_with(user_id: int | None) -> Q:
     return Q(Exists(Membership.objects.filter(group=OuterRef("group"), user=OuterRef("owner"))), group__in=groups)
 
 
-def _marked(jobs: QuerySet[Job], user_id: int | None) -> QuerySet[Job]:
-    marks = {"is_foreign": ~Q(owner=user_id)}  # by name, it would be taken for a clash with the model's default
-    return jobs.annotate(**marks).select_related("account__cluster", "owner", "group")
-
-
 def get(user: Viewer, job_id: int) -> Job:
-    for job in visible_to(user).filter(pk=job_id).order_by():  # ordering takes Django a third of this query's time
-        return job
-    raise _no_job(job_id)
+    if job_id >= 2**63 or not (job := _ONE.first(user.pk, job_id)):
+        raise _no_job(job_id)
+    job.is_foreign = job.owner_id != user.pk
+    return job
+
+
+_ONE = prepared.Query(lambda user, job: _visible_to(user).filter(pk=job).order_by().select_related(*_RELATED))
+_LISTED = prepared.Query(
+    lambda ids: Job.objects.filter(pk__in=prepared.members(ids)).order_by().select_related(*_RELATED)
+)
 
 
 def _no_job(job_id: int) -> Http404:
@@ -105,28 +109,36 @@ class Found:
         sweep: int | None = None,
     ) -> None:
         self._user = user
-        parts = [whose(matching(part, state, cluster, q), owner, group) for part in _own_and_shared(user)]
-        own, shared = ((part.filter(sweep=sweep) if sweep else part).values_list("pk", flat=True) for part in parts)
+        parts = [whose(matching(part, state, cluster, q), owner, group) for part in _own_and_shared(user.pk)]
+        own, shared = ((part.filter(sweep=sweep) if sweep else part).values("id") for part in parts)
         # One pass gives both the count and any page, and leaves no planner the choice of walking all jobs in order.
-        self.ids: list[int] = sorted(own.union(shared, all=True), reverse=True)
+        self.ids = sorted(prepared.ids(own.union(shared, all=True)), reverse=True)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, part: slice) -> list[Job]:
-        return list(_marked(Job.objects.filter(pk__in=self.ids[part]), self._user.pk))
+        jobs = sorted(_LISTED.rows(self.ids[part]), key=lambda job: -job.pk)
+        for job in jobs:
+            job.is_foreign = job.owner_id != self._user.pk
+        return jobs
 
 
-def clusters_of(user: Viewer) -> QuerySet[Cluster]:
+def clusters_of(user: Viewer) -> list[Cluster]:
     """Those of the jobs that the user sees."""
-    own, shared = (part.values("account") for part in _own_and_shared(user))
+    return _clusters.rows(user.pk)
+
+
+@prepared.Query
+def _clusters(user_id: int) -> QuerySet[Cluster]:
+    own, shared = (part.values("account") for part in _own_and_shared(user_id))
     return Cluster.objects.filter(pk__in=Account.objects.filter(Q(pk__in=own) | Q(pk__in=shared)).values("cluster"))
 
 
-def _own_and_shared(user: Viewer) -> tuple[QuerySet[Job], QuerySet[Job]]:
+def _own_and_shared(user_id: int | None) -> tuple[QuerySet[Job], QuerySet[Job]]:
     """`visible_to` in two parts, each of which an index can answer."""
     jobs = Job.objects.order_by()
-    return jobs.filter(owner=user.pk), jobs.exclude(owner=user.pk).filter(_shared_with(user.pk))
+    return jobs.filter(owner=user_id), jobs.exclude(owner=user_id).filter(_shared_with(user_id))
 
 
 def whose(jobs: QuerySet[Job], owner: str, group: str) -> QuerySet[Job]:

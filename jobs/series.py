@@ -74,7 +74,7 @@ def line(series: Series, most: int) -> list[Point]:
 
 def shown(job: Job) -> list[Series]:
     """One for each name: the hook's, or else the log's latest."""
-    ranked = sorted(job.series.all(), key=lambda series: series.source == Series.Source.HOOK)
+    ranked = sorted(_OF_JOB.of(job), key=lambda series: series.source == Series.Source.HOOK)
     return sorted({series.name: series for series in ranked}.values(), key=lambda series: order(series.name))
 
 

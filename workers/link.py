@@ -26,6 +26,7 @@ from jobs.models import Job, Submission
 from jobs.transitions import locked
 
 _SUBMISSION = prepared.Query(lambda pk: Submission.objects.filter(pk=pk))
+_TIDY_DUE = prepared.Query(lambda pk: Submission.objects.filter(pk=pk).only("tidy_due"))
 
 
 @dataclass(frozen=True)
@@ -118,5 +119,5 @@ class Link:
             tidy_due = submission.tidy_due
             yield job
             if submission.tidy_due == tidy_due:  # a job that has just finished has set it behind this object's back
-                submission.tidy_due = _SUBMISSION.get(submission.pk).tidy_due
+                submission.tidy_due = _TIDY_DUE.get(submission.pk).tidy_due
             prepared.save(submission)

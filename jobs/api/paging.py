@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from django.db.models import Model, QuerySet, prefetch_related_objects
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import Field, Query, Schema
 from ninja.responses import NinjaJSONEncoder
@@ -88,9 +88,7 @@ def newest_jobs(request: HttpRequest, response: HttpResponse, found: Found, aske
     end = newer + asked.offset + asked.limit
     if end < len(found):
         _link_next(request, response, before=found.ids[end - 1])
-    page = found[end - asked.limit : end]
-    prefetch_related_objects(page, "submissions")
-    return page, len(found)
+    return found[end - asked.limit : end], len(found)
 
 
 def _link_next(request: HttpRequest, response: HttpResponse, **place: int) -> None:

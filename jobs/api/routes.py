@@ -61,7 +61,7 @@ def list_jobs(
     found = queries.Found(request.user, state, cluster, q, owner, group, sweep)
     page, count = paging.newest_jobs(request, response, found, asked)
     hints.watch(*page)
-    return {"items": [shapes.job(job) for job in page], "count": count}
+    return {"items": shapes.jobs(page), "count": count}
 
 
 @router.post("/jobs", response={201: dict})

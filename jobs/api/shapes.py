@@ -1,10 +1,11 @@
 """The JSON that the routes answer with. Fields may be added, and are never removed or renamed."""
 
-import dataclasses
 from typing import Any
 
+from django.http import Http404
+
 from gpuportal.schedulers.site_options import SiteOptions
-from jobs import protection, trials
+from jobs import prepared, protection, trials
 from jobs.groups.privacy import Veil
 from jobs.intake.importing import Imported
 from jobs.listings import File
@@ -18,15 +19,31 @@ _JOB = (
     *("pause_requested", "keep_checkpoints", "sync_checkpoints", "outputs", "command", "variables"),
     *("nodes", "secrets", "step_seconds"),
 )
+_SUBMISSIONS = prepared.Query(
+    lambda ids: Submission.objects.filter(job__in=prepared.members(ids)).only(
+        "job", "scheduler_id", "node", "folder", "closed", "automatic", "requeues"
+    )
+)
 
 
 def job(row: Job) -> dict[str, Any]:
-    *_, last = row.submissions.all()  # not latest(), which would pass over a list's prefetched rows
+    if not (shaped := jobs([row])):
+        raise Http404(f"Job {row.pk} has just been deleted.")
+    return shaped[0]
+
+
+def jobs(rows: list[Job]) -> list[dict[str, Any]]:
+    """Without any that has been deleted since it was read."""
+    last = {submission.job_id: submission for submission in _SUBMISSIONS.rows([row.pk for row in rows])}
+    return [_job(row, last[row.pk]) for row in rows if row.pk in last]
+
+
+def _job(row: Job, last: Submission) -> dict[str, Any]:
     verdict = protection.of(row)
     row = Veil(row, every_account=False).job()
     return {
         **_pick(row, *_JOB),
-        **dataclasses.asdict(SiteOptions(**row.site_options)),
+        **vars(SiteOptions(**row.site_options)),
         "checkpoint_step": None if row.checkpoint_epoch is None else row.checkpoint_step,
         "memory_budget": row.budget,
         "forecast": row.forecast or None,

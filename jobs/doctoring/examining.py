@@ -131,7 +131,10 @@ class Exam:
         if self._gauges:
             row.gauges = _adapter(Gauges).dump_python(self._gauges, mode="json")
         changed = ["start", "log_offset", "is_hooked", "notes", "readings", "report", *["gauges"] * bool(self._gauges)]
-        row.save(update_fields=None if row._state.adding else changed)
+        if row._state.adding:
+            row.save()
+        else:
+            prepared.save(row, changed)
 
 
 @contextlib.contextmanager

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from clusters.models import Account
+from jobs import prepared
 from jobs.models import Job
 
 HIDDEN = "(hidden)"
 NO_CONTACT = "The portal's connection to the cluster has a problem."
 _ANY_SECRET = r"(?<=The secret )\w+"  # the timeline also names those that the job no longer has
 _WHO_PAYS = ("slurm_account", "qos", "reservation")
+_ACCOUNTS = prepared.Query(lambda job: Account.objects.filter(submissions__job=job).order_by())
 
 
 class Veil:
@@ -54,7 +56,7 @@ class Veil:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         job = self._job
-        earlier = Account.objects.filter(submissions__job=job).distinct() if self._every_account else []
+        earlier = _ACCOUNTS.rows(job.pk) if self._every_account else []
         names = {*job.secrets, job.git.get("secret"), *map(job.site_options.get, _WHO_PAYS)}
         names |= {dataset["source"] for dataset in job.datasets if dataset["kind"] != "upload"}
         for account in (job.account, *earlier):

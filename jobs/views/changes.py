@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Max, Model, QuerySet, Sum
+from django.db.models import Count, Max, Model, OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Length
 
+from jobs import prepared
 from jobs.models import Artifact, Event, Examination, Input, Job, Series, Start, Submission
 from jobs.prepared import Query
 
@@ -16,6 +17,7 @@ PROGRESS = (
     *("revision", "log_size", "metrics", "epoch", "epochs", "epochs_done"),
     *("step", "steps", "step_seconds", "seconds_left", "checkpoint_epoch", "checkpoint_step"),
 )
+FORWARD_ONLY = frozenset({"telemetry"})  # the other parts can come back to a mark that they had
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,12 @@ def _own(model: Any, choose: Callable[[QuerySet[Any]], QuerySet[Any, Any]]) -> Q
     return Query(lambda job: choose(QuerySet(model).filter(job=job)))
 
 
-_COLUMNS = (*PROGRESS, *_columns(Job, *PROGRESS), "account__last_contact")
 _SHOWN = _columns(Artifact, "contents", "needs", "marked", "due", "failures", "missing_since")
-_JOB = Query(lambda job: Job.objects.filter(pk=job).values_list(*_COLUMNS))
-_POINTS = _own(Series, lambda rows: rows.order_by().values_list("job").annotate(Sum("points")))
+_FACTS = (*_columns(Job, *PROGRESS), "account__last_contact")
+_POINTS = Subquery(
+    Series.objects.filter(job=OuterRef("pk")).order_by().values("job").annotate(all=Sum("points")).values("all")
+)
+_JOB = Query(lambda job: Job.objects.filter(pk=job).values_list(_POINTS, *PROGRESS, *_FACTS))
 _PARTS = {
     "facts": [
         _own(Input, lambda rows: rows.order_by().values_list("job").annotate(Count("pk"))),
@@ -55,9 +59,14 @@ def marks(job_id: int) -> Marks | None:
     """None if it has been deleted."""
     if not (jobs := _JOB.tuples(job_id)):
         return None
-    progress = dict(zip(PROGRESS, jobs[0], strict=False))
+    points, *columns = jobs[0]
+    progress = dict(zip(PROGRESS, columns, strict=False))
     progress["metrics"] = json.loads(progress["metrics"])
-    parts = {name: [query.tuples(job_id) for query in queries] for name, queries in _PARTS.items()}
-    parts["facts"].append([jobs[0][len(PROGRESS) :]])
-    points = sum(int(total) for _, total in _POINTS.tuples(job_id))
-    return Marks(progress, points, {name: hash(repr(rows)) for name, rows in parts.items()})
+    prints = iter(prepared.fingerprints([query for queries in _PARTS.values() for query in queries], job_id))
+    parts = {name: hash(tuple(next(prints) for _ in queries)) for name, queries in _PARTS.items()}
+    parts["facts"] ^= hash(repr(columns[len(PROGRESS) :]))
+    return Marks(progress, int(points or 0), parts)
+
+
+def points(job_id: int) -> int:
+    return sum(int(row[0] or 0) for row in _JOB.tuples(job_id))

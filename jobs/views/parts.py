@@ -1,14 +1,14 @@
 """What a job page's sections are made from, in parts that can each be read again alone."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from jobs import actions, protection, series, trials
+from jobs import actions, prepared, protection, series, trials
 from jobs.doctoring import showing
 from jobs.groups.privacy import Veil
 from jobs.intake import variables, wishes
-from jobs.models import Artifact, Job
+from jobs.models import Artifact, Input, Job, Start, Submission
 from jobs.views import timeline
 
 Context = dict[str, Any]
@@ -16,9 +16,32 @@ FRAMEWORKS = ("jax", "keras", "tensorflow", "tensorflow-cpu", "tensorflow_cpu", 
 SHOWN_ARTIFACTS = 8
 
 
+class _Listed(NamedTuple):
+    pk: int
+    kind: str
+    stage: str
+    pinned: bool
+    problem: str
+
+
+def _artifacts(job_id: int) -> QuerySet[Artifact]:
+    return Artifact.objects.filter(job=job_id).exclude(stage=Artifact.Stage.PRUNED)
+
+
+_SUBMISSIONS = prepared.Query(lambda job: Submission.objects.filter(job=job).select_related("account__cluster"))
+_LAST_START = prepared.Query(lambda job: Start.objects.filter(job=job).reverse()[:1])
+_INPUTS = prepared.Query(
+    lambda job, entry: Input.objects.filter(Q(unpacked=False) | Q(name=entry), job=job).select_related("blob")
+)
+_LISTED = prepared.Query(lambda job: _artifacts(job).values_list(*_Listed._fields))
+_CHOSEN = prepared.Query(
+    lambda job, ids: _artifacts(job).filter(pk__in=prepared.members(ids)).defer("contents", "needs")
+)
+
+
 def facts(job: Job) -> Context:
-    *earlier, last = job.submissions.select_related("account__cluster")
-    start = job.starts.last()
+    *earlier, last = _SUBMISSIONS.of(job)
+    start = next(iter(_LAST_START.of(job)), None)
     packages = sorted(start.packages.items(), key=lambda package: package[0].lower()) if start else []
     # The job's reason already tells these, so only their buttons are added.
     told = [finding for finding in job.findings if finding.get("title", "") in job.reason]
@@ -37,26 +60,26 @@ def facts(job: Job) -> Context:
         "kept_folders": [row for row in (*earlier, last) if row.kept_because],
         "has_folder": any(row.attempted and not row.folder_removed for row in (*earlier, last)),
         "start": start,
-        "inputs": job.inputs.filter(Q(unpacked=False) | Q(name=job.entry)).select_related("blob"),
+        "inputs": _INPUTS.of(job, job.entry),
         "unpacked": job.inputs.filter(unpacked=True).count() if job.project_id else 0,
     }
 
 
 def files(job: Job, veil: Veil, everything: bool) -> Context:
     """A job can have thousands, so they are chosen by a few columns, and only the chosen are read whole."""
-    artifacts = job.artifacts.exclude(stage=Artifact.Stage.PRUNED)
-    listed: list[Any] = list(artifacts.values_list("pk", "kind", "stage", "pinned", "problem", named=True))
+    listed = [_Listed(*row) for row in _LISTED.tuples(job.pk)]
     newest_ready = {row.kind: row.pk for row in reversed(listed) if row.stage == Artifact.Stage.READY}
     shown = {row.pk for place, row in enumerate(listed) if everything or row.pinned or place < SHOWN_ARTIFACTS}
-    chosen = artifacts if everything else artifacts.filter(pk__in=[*shown, *newest_ready.values()])
-    rows = {row.pk: row for row in chosen.defer("contents", "needs")}
+    rows = {row.pk: row for row in _CHOSEN.of(job, [*shown, *newest_ready.values()])}
     for row in rows.values():
         row.problem = veil.text(row.problem)
+    synced = rows.get(newest_ready.get(Artifact.Kind.CHECKPOINT, 0))
     return {
         "artifacts": [row for row in rows.values() if row.pk in shown],
         "any_holds": any(row.holds for row in rows.values() if row.pk in shown),
         "more_artifacts": len(listed) - len(shown),
-        "synced": rows.get(newest_ready.get(Artifact.Kind.CHECKPOINT, 0)),
+        "synced": synced,
+        "has_rounds": bool(synced and synced.round),
         "model": rows.get(newest_ready.get(Artifact.Kind.MODEL, 0)),
         "stalled": job.account.problem or any(row.problem and row.stage in Artifact.UNDER_WAY for row in listed),
     }

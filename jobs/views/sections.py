@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 
 from django.conf import settings
-from django.db.models import Sum
+from django.db.models import Model
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
@@ -22,12 +22,14 @@ NAMES = (
     *("heading", "actions", "protection", "status", "downloads", "timeline", "where", "provenance"),
     *("findings", "gpus"),
 )
-# The parts that change while a job runs, and the sections that may show them.
+# The parts that change while a job runs, and the section that shows each.
 _PARTS = {
-    "files": (parts.files, ("actions", "status", "downloads", "provenance")),
-    "events": (parts.events, ("timeline",)),
-    "telemetry": (parts.telemetry, ("gpus",)),
+    "files": (parts.files, "downloads"),
+    "events": (parts.events, "timeline"),
+    "telemetry": (parts.telemetry, "gpus"),
 }
+# What other sections may show of those parts.
+_BORROWED = {"actions": ("model", "stalled"), "status": ("model", "synced"), "provenance": ("has_rounds",)}
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def render(job: Job, everything: bool) -> Sections:
     context = parts.facts(job) | parts.progress(job)
     for read, _ in _PARTS.values():
         context |= read(job, veil, everything)
-    points = job.series.aggregate(total=Sum("points"))["total"] or 0
+    points = changes.points(job.pk)
     return Sections(job, veil, everything, context, _render(NAMES, context), around, points)
 
 
@@ -86,11 +88,21 @@ def refresh(earlier: Sections, marks: changes.Marks, changed: Collection[str]) -
     context = earlier.context | parts.progress(job)
     touched = {"status"} if moved - {"revision", "log_size"} else set()
     for part in changed:
-        read, names = _PARTS[part]
+        read, section = _PARTS[part]
         context |= read(job, earlier.veil, earlier.everything)
-        touched.update(names)
+        touched.add(section)
+    for section, keys in _BORROWED.items():
+        if not all(_is_alike(context[key], earlier.context[key]) for key in keys):
+            touched.add(section)
     html = earlier.html | _render(touched, context)
     return replace(earlier, job=job, context=context, html=html, points=marks.points)
+
+
+def _is_alike(one: object, other: object) -> bool:
+    """Django takes two rows for equal by their ids alone."""
+    if isinstance(one, Model) and isinstance(other, Model):
+        return one is other or vars(one) | {"_state": None} == vars(other) | {"_state": None}
+    return one == other
 
 
 def _render(names: Collection[str], context: parts.Context) -> dict[str, SafeString]:

@@ -56,6 +56,10 @@ if _database["ENGINE"].endswith("sqlite3"):
     _pragmas = f"PRAGMA journal_mode=WAL; PRAGMA mmap_size={1 << 30}; PRAGMA temp_store=MEMORY"
     # A deferred transaction that later writes fails at once when another is writing, whatever the timeout.
     _database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _pragmas}
+else:
+    # jobs/prepared.py has a statement prepared at its second use. A pooler may be unable to follow that.
+    _options = _database.setdefault("OPTIONS", {})
+    _options["prepare_threshold"] = None if _options.get("prepare_threshold") == "off" else 1
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 
 

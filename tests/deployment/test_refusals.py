@@ -30,6 +30,12 @@ def test_the_public_address_is_the_host_that_is_answered(monkeypatch):
     assert read["REDIS_URL"] == read["CELERY_BROKER_URL"] == "redis://:x@redis/2"
 
 
+@pytest.mark.parametrize(("query", "threshold"), [("", 1), ("&prepare_threshold=off", None)])
+def test_prepared_statements_can_be_done_without(monkeypatch, query, threshold):
+    read = read_settings(monkeypatch, DATABASE_URL=f"postgres://gpuportal@postgres/gpuportal?sslmode=require{query}")
+    assert read["DATABASES"]["default"]["OPTIONS"] == {"sslmode": "require", "prepare_threshold": threshold}
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

@@ -2,6 +2,10 @@
 
 import re
 
+import pytest
+
+from jobs.models import Artifact
+from jobs.transitions import locked
 from jobs.views import sections
 from tests.jobs.test_pages import poll_url
 
@@ -34,5 +38,36 @@ def test_polls_keep_every_section_up_to_date(run, django_assert_max_num_queries)
 
     run.print(b"three\n")
     run.follow()
-    with django_assert_max_num_queries(11):
+    with django_assert_max_num_queries(5):
         assert "innerHTML" not in run.person.page(url)
+
+
+@pytest.mark.parametrize(
+    ("state", "fields", "wanted"),
+    [
+        ("queued", {"stage": "ready"}, "to resume from its last checkpoint"),
+        ("running", {"stage": "ready", "round": 2}, "at each exit 85"),
+        ("syncing", {"stage": "ready", "kind": "model"}, 'id="get-model"'),
+        ("syncing", {"problem": "The transfer broke off."}, "Stop waiting"),
+    ],
+)
+def test_a_change_of_its_files_alone_reaches_the_other_sections_that_tell_of_them(run, state, fields, wanted):
+    run.checkpoint(1)
+    run.follow()
+    with locked(run.job_id) as job:
+        job.state, job.outcome = state, "succeeded" if state == "syncing" else ""
+    update = run.person.page(f"/jobs/{run.job_id}/live?stamp=old")
+    assert wanted not in update
+    with locked(run.job_id):
+        Artifact.objects.update(**fields)
+    assert wanted in run.person.page(poll_url(update))
+
+
+def test_a_change_within_the_model_reaches_the_status(run):
+    run.finish()
+    assert run.sync().state == "succeeded"
+    url = f"/jobs/{run.job_id}/live?stamp=old"
+    assert "is empty" not in run.person.page(url)
+    with locked(run.job_id):
+        Artifact.objects.update(empty=True)
+    assert "is empty" in run.person.page(url)
