@@ -20,15 +20,15 @@ from jobs import hints, logs, queries, series
 from jobs.doctoring import showing
 from jobs.models import Job
 from jobs.views import changes, sections
+from jobs.views.crowding import Crowding
 from jobs.views.recent import Recent
 
 SHARED_SECONDS = 3  # nearly every open page has polled by then
 KEPT_SECONDS = 60  # so that what no mark covers, such as a cluster's title, shows in the end
 WATCH_AGAIN_SECONDS = 1
-CROWD = 4  # so many polls at once in this process add a second to a page's wait
 
 _shared, _kept, _watched = Recent(SHARED_SECONDS), Recent(KEPT_SECONDS), Recent(WATCH_AGAIN_SECONDS)
-_under_way: set[int] = set()  # threads
+_crowding = Crowding()
 
 
 class _Rendering:
@@ -52,9 +52,9 @@ class _Rendering:
                 made = sections.refresh(self._sections, marks, changed)
             else:
                 made = render()
-            if changed:  # a part that changed again while it was read is not what its mark says
-                after = changes.marks(self._job_id)
-                self._marks = dict(marks.parts.items() & after.parts.items()) if after else {}
+            # A part that changed again while it was read is not what its mark says, should that mark come back.
+            after = marks if changes.FORWARD_ONLY.issuperset(changed) else changes.marks(self._job_id)
+            self._marks = dict(marks.parts.items() & after.parts.items()) if after else {}
             self._sections = made
             return made
 
@@ -62,14 +62,10 @@ class _Rendering:
 @login_required
 @never_cache
 def poll(request: HttpRequest, job_id: int) -> HttpResponse:
-    """While polls pile up, each page is asked to wait longer before its next, so that all are still answered soon."""
-    _under_way.add(threading.get_ident())
-    try:
-        crowd, response = len(_under_way), _poll(request, job_id)
-    finally:
-        _under_way.remove(threading.get_ident())
-    if crowd >= CROWD:
-        response["Retry-After"] = 1 + crowd // CROWD
+    with _crowding.poll() as seconds:
+        response = _poll(request, job_id)
+    if seconds > 1:
+        response["Retry-After"] = seconds
     return response
 
 
