@@ -1,16 +1,17 @@
 """Find what needs attention. Each kind takes a fixed number of queries, which never read finished jobs of old."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 
 from clusters.models import Account
 from gpuportal.doctor import amounts, reading
 from gpuportal.doctor.running import idleness, stall
-from jobs import units
+from jobs import prepared, units
 from jobs.attention import nodes
 from jobs.models import Event, Job, Start, Submission, Symptom
 from jobs.states import FINISHED, State
@@ -32,6 +33,11 @@ _SHOWN = (
     *("pause_requested", "owner__username", "account__cluster__name"),
 )
 _UNDER_WAY = (State.SUBMITTING, State.QUEUED, State.RUNNING)
+_STARTS = prepared.Query(
+    lambda ids: Start.objects.filter(pk__in=prepared.members(ids)).only(
+        "began", "ended", "last_save", "node", "gpus", "number"
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,12 @@ def _jobs(**conditions: object) -> QuerySet[Job]:
 
 
 def _idle() -> Iterator[Concern]:
-    running = Q(job__state=State.RUNNING, ended=None)
+    suspects = _jobs(state=State.RUNNING, gpus__gt=0).exclude(findings=[])
+    running = Q(job__in=suspects.values("pk"), ended=None)
     began = dict(Start.objects.filter(running).values_list("job", "began"))
     symptoms = Symptom.objects.filter(start__in=Start.objects.filter(running), cause__in=_IDLE_CAUSES)
     noticed = {(job, cause): time for job, cause, time in symptoms.values_list("start__job", "cause", "time")}
-    for job in _jobs(state=State.RUNNING, gpus__gt=0).exclude(findings=[]):
+    for job in suspects:
         if found := [finding for finding in job.findings if finding["cause"] in _IDLE_CAUSES]:
             since = noticed.get((job.pk, found[0]["cause"])) or began.get(job.pk)
             evidence = [
@@ -86,17 +93,23 @@ def _held() -> Iterator[Concern]:
 
 def _loops(now: datetime) -> Iterator[Concern]:
     resumed = Submission.objects.filter(job=OuterRef("job"), pk__gt=OuterRef("pk"), automatic=False)
-    current = Submission.objects.filter(~Exists(resumed), job__state__in=_UNDER_WAY).exclude(scheduler_id="")
-    columns = ("began", "ended", "last_save", "node", "gpus", "number")
+    # `finished` says nothing more, but keeps PostgreSQL from reading a whole index that has the state second.
+    under_way = Submission.objects.filter(job__state__in=_UNDER_WAY, job__finished=None)
+    current = under_way.filter(~Exists(resumed)).exclude(scheduler_id="")
+    jobs_of = {
+        pk: job_id
+        for link in ("starts", "unheard_starts")
+        for pk, job_id in current.filter(**{f"{link}__isnull": False}).order_by().values_list(link, "job")
+    }
+    counts = Counter(jobs_of.values())
     starts = defaultdict(list)
-    for link in ("submission", "unheard_in"):
-        for start in Start.objects.filter(**{f"{link}__in": current}).values_list(f"{link}__job", *columns, named=True):
-            starts[start[0]].append(start)
-    loops = {}
+    for start in _STARTS.rows([pk for pk, job_id in jobs_of.items() if counts[job_id] >= STARTS_IN_A_LOOP]):
+        starts[jobs_of[start.pk]].append(start)
+    loops: dict[int, list[Any]] = {}
     for job_id, own in starts.items():
         own.sort(key=lambda start: start.began)
         saved = max((index for index, start in enumerate(own) if start.last_save), default=-1)
-        vain = [start for start in own[saved + 1 :] if start.ended]
+        vain: list[Any] = [start for start in own[saved + 1 :] if start.ended]
         if len(vain) >= STARTS_IN_A_LOOP and now - vain[-1].ended < LOOP_AGE:
             loops[job_id] = vain
     for job in _jobs(pk__in=loops):

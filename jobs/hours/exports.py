@@ -13,12 +13,15 @@ ROWS, STEPS = "rows", "steps"
 
 
 def as_json(history: History) -> dict[str, Any]:
+    return {**as_chart(history), "rows": [{**row.names, **_counted(row.hours)} for row in history.rows]}
+
+
+def as_chart(history: History) -> dict[str, Any]:
     return {
         **vars(history.span),
         "by": history.by,
         "scope": history.scope,
         "total": _counted(history.total),
-        "rows": [{**row.names, **_counted(row.hours)} for row in history.rows],
         "step_seconds": int(history.span.step.total_seconds()),
         "steps": [{**vars(step), **hours.fields()} for step, hours in history.steps],
         "lines": [

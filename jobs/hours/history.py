@@ -24,7 +24,6 @@ MOST_LINES = 5
 
 _PARAMETERS = ("since", "until", "by", "counting", *FILTERS)
 _KEYS = {POOL: ("cluster", "pool"), GROUP: ("group", ""), USER: ("owner", "")}
-_LOOKUPS = {"group": "group__name", "user": "owner__username", "cluster": "cluster__name"}
 _NAMELESS = {POOL: "Removed cluster", GROUP: "No group", USER: "Removed users"}
 
 
@@ -170,18 +169,18 @@ def read(viewer: Any, asked: Mapping[str, Any]) -> History:
     if (counting := given["counting"] or MEMBERS) not in (MEMBERS, SHARED):
         raise Refusal.of_fields({"counting": [f"Choose {MEMBERS} or {SHARED}."]})
     span, scope = spans.read(given["since"], given["until"]), _scope(viewer, filters)
+    values = _by_id(filters, viewer.is_staff)
     starts = Q(owner=viewer.pk) if scope == "own" else Q()
-    for name, value in filters.items():
+    for name, value in values.items():
         if (name, counting) == (GROUP, MEMBERS):
-            starts &= Q(owner__in=_memberships(MEMBERS).filter(group__name=value).values("user"))
+            starts &= Q(owner__in=_memberships(MEMBERS).filter(group=value).values("user"))
         else:
-            starts &= Q(**{_LOOKUPS.get(name, name): value})
+            starts &= Q(**{"owner" if name == USER else name: value})
     return History(span, by, counting, filters, scope, starts)
 
 
 def _scope(viewer: Any, filters: Mapping[str, str]) -> str:
     if viewer.is_staff:
-        _check_names(filters)
         return GROUP if GROUP in filters else "all"
     if GROUP in filters and led_by(viewer).filter(name=filters[GROUP]).exists():
         return GROUP
@@ -192,13 +191,13 @@ def _scope(viewer: Any, filters: Mapping[str, str]) -> str:
     return "own"
 
 
-def _check_names(filters: Mapping[str, str]) -> None:
-    """A misspelt name would look like no usage at all."""
-    known: dict[str, QuerySet[Any]] = {
-        GROUP: Group.objects.filter(name=filters.get(GROUP)),
-        USER: get_user_model().objects.filter(username=filters.get(USER)),
-        "cluster": Cluster.objects.filter(name=filters.get("cluster")),
-    }
-    for name, rows in known.items():
-        if name in filters and not rows.exists():
-            raise Refusal(404, f"There is no {name} “{filters[name][:100]}”.")
+def _by_id(filters: Mapping[str, str], must_exist: bool) -> dict[str, Any]:
+    """Ids spare the sums a join. Staff are told of a misspelt name, which would look like no usage at all."""
+    found: dict[str, Any] = dict(filters)
+    named: dict[str, Any] = {GROUP: (Group, "name"), USER: (get_user_model(), "username"), "cluster": (Cluster, "name")}
+    for name, (model, field) in named.items():
+        if name in filters:
+            found[name] = model.objects.filter(**{field: filters[name]}).values_list("pk", flat=True).first() or 0
+            if must_exist and not found[name]:
+                raise Refusal(404, f"There is no {name} “{filters[name][:100]}”.")
+    return found

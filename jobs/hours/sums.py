@@ -7,6 +7,8 @@ The whole days of a span are read from the tallies. Only its two edges, and the 
 from pieces. One statement reads both, so a start that is being tallied counts once.
 """
 
+import functools
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -85,7 +87,7 @@ class Hours:
     evictions: int = 0
 
     def __add__(self, other: "Hours") -> "Hours":
-        return Hours(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Hours(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
     def useful(self) -> float:
@@ -112,6 +114,17 @@ class Hours:
         return {name: None if hours is None else round(float(hours), 9) for name, hours in named.items()}
 
 
+@dataclass(frozen=True)
+class _Chosen:
+    starts: Q
+    key_id: Combinable
+    key_name: Combinable | None = None
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        return {"key_id": self.key_id, "key_name": self.key_name or Value("")}
+
+
 def totals(starts: Q, span: Span, key_id: str, key_name: str = "") -> dict[Key, Hours]:
     """By the values of one or two fields. `starts` may name a start's cluster, pool, owner and group."""
     sums = ", ".join(f"SUM({rate} * (tail - head)) / 3600" for rate in _RATES)
@@ -121,7 +134,8 @@ def totals(starts: Q, span: Span, key_id: str, key_name: str = "") -> dict[Key, 
         for figures, source in ((sums, "pieces"), (tallied, "tallied"))
     )
     found: dict[Key, Hours] = defaultdict(Hours)
-    for pk, name, *figures in _run(select, starts, span, F(key_id), F(key_name) if key_name else Value(""), weeks=True):
+    chosen = _Chosen(starts, F(key_id), F(key_name) if key_name else None)
+    for pk, name, *figures in _run(select, span, chosen, [chosen], weeks=True):
         found[pk, name] += Hours(*figures)
     return {key: hours for key, hours in found.items() if hours.starts}
 
@@ -137,16 +151,23 @@ def by_step(starts: Q, span: Span, lines: Sequence[Q]) -> list[list[Hours]]:
         for end, sign in (("head", ""), ("tail", "-"))
     )
     sums = ", ".join(f"SUM({rate}), SUM({rate} * moment)" for rate in _RATES)
-    select = f"SELECT key_id, {index}, {sums} FROM ({edges}) AS edges GROUP BY 1, 2"
+    select = f"SELECT key_id, 0, {index}, {sums} FROM ({edges}) AS edges GROUP BY 1, 3"
     # A tally lies within one step. It switches no rate, and only adds to that step.
     within = f"(day - ({(span.origin - MONDAY).days})) / {span.step.days or 1}"
     tallied = ", ".join(f"0, -{_seconds(rate)}" for rate in _RATES)
-    select += f" UNION ALL SELECT key_id, {within}, {tallied} FROM tallied GROUP BY 1, 2"
-    line = Case(*(When(chosen, then=number) for number, chosen in enumerate(lines)), default=Value(len(lines)))
+    select += f" UNION ALL SELECT key_id, 1, {within}, {tallied} FROM tallied GROUP BY 1, 3"
+    others = len(lines)
+    line = Case(*(When(chosen, then=number) for number, chosen in enumerate(lines)), default=Value(others))
+    # Most tallies are the others'. The whole has far fewer, so theirs are taken as the whole's less the lines'.
+    sources = [_Chosen(starts, Value(others))]
+    if lines:
+        sources.append(_Chosen(starts & functools.reduce(operator.or_, lines), line))
     changes: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0] * 2 * len(_RATES))
-    for number, position, *figures in _run(select, starts, span, line, Value(""), weeks=span.step > DAY):
-        key = number, int(position)
-        changes[key] = [had + more for had, more in zip(changes[key], figures, strict=True)]
+    for number, is_tally, position, *figures in _run(select, span, _Chosen(starts, line), sources, span.step > DAY):
+        key, rest = (number, int(position)), (others, int(position))
+        changes[key] = [*map(operator.add, changes[key], figures)]
+        if is_tally and key != rest:
+            changes[rest] = [*map(operator.sub, changes[rest], figures)]
 
     found: list[list[Hours]] = []
     for number in range(len(lines) + 1):
@@ -166,16 +187,15 @@ def _seconds(amount: str) -> str:
     return f"CAST(SUM({amount}) AS DOUBLE PRECISION) / {tallies.PER_SECOND}"
 
 
-def _run(select: str, starts: Q, span: Span, key_id: Combinable, key_name: Combinable, weeks: bool) -> list[Any]:
-    """`select` reads from `pieces` and `tallied`."""
+def _run(select: str, span: Span, pieced: _Chosen, sources: Sequence[_Chosen], weeks: bool) -> list[Any]:
+    """`select` reads from `pieces`, which are those of `pieced`, and from `tallied`, which has all of `sources`."""
     now = timezone.now()
     if span.since >= now:
         return []
     past = Span(span.since, min(span.until, now))
     days = range((past.since - MONDAY) // DAY + 1, (past.until - MONDAY) // DAY) if span.step >= DAY else range(0)
-    keys = {"key_id": key_id, "key_name": key_name}
-    chosen, parameters = _starts(starts, keys, past, days, span.origin)
-    tallied, more = _tallies(starts, keys, days, weeks)
+    chosen, parameters = _starts(pieced, past, days, span.origin)
+    texts, more = zip(*(_tallies(source, days, weeks) for source in sources), strict=True)
     dialect = _DIALECTS[connection.vendor]
     pieces = _PIECES.format(
         starts=chosen,
@@ -185,14 +205,14 @@ def _run(select: str, starts: Q, span: Span, key_id: Combinable, key_name: Combi
         **dialect,
     )
     with connection.cursor() as cursor:
-        cursor.execute(f"{pieces}, tallied AS ({tallied}) {select}", [*parameters, *more])
+        cursor.execute(f"{pieces}, tallied AS ({' UNION ALL '.join(texts)}) {select}", sum(more, parameters))
         return list(cursor.fetchall())
 
 
-def _starts(starts: Q, keys: dict[str, Any], span: Span, days: range, origin: datetime) -> tuple[str, list[Any]]:
+def _starts(chosen: _Chosen, span: Span, days: range, origin: datetime) -> tuple[str, list[Any]]:
     """Each with the part of the span that no tally covers, and whether its beginning and its end count there."""
     columns = ("gpus", "began", "last_save", "ended", "evicted", "measured", "idle", "measured_at_save", "idle_at_save")
-    rows = Start.objects.filter(starts, gpus__gt=0).order_by().values("tallied", *columns, **keys)
+    rows = Start.objects.filter(chosen.starts, gpus__gt=0).order_by().values("tallied", *columns, **chosen.keys)
     source, own = rows.query.sql_with_params()
     # Each is a range of the index. With an OR between them SQLite would leave the index for the rows.
     parts: list[tuple[Span, int, str, list[Any]]] = [
@@ -220,11 +240,11 @@ def _starts(starts: Q, keys: dict[str, Any], span: Span, days: range, origin: da
     return " UNION ALL ".join(selects), parameters
 
 
-def _tallies(starts: Q, keys: dict[str, Any], days: range, weeks: bool) -> tuple[str, list[Any]]:
+def _tallies(chosen: _Chosen, days: range, weeks: bool) -> tuple[str, list[Any]]:
     """The fewest rows that cover these days and tell apart what is asked about."""
-    named = set().union(*map(_fields, (starts, *keys.values())))
+    named = set().union(*map(_fields, (chosen.starts, *chosen.keys.values())))
     split = next((split for split, fields in _SPLITS.items() if named <= fields), Tally.Split.BOTH)
-    rows = Tally.objects.filter(starts, split=split).values("days", "day", *tallies.AMOUNTS, **keys)
+    rows = Tally.objects.filter(chosen.starts, split=split).values("days", "day", *tallies.AMOUNTS, **chosen.keys)
     source, own = rows.query.sql_with_params()
     first, last = days.start + -days.start % 7, days.stop - days.stop % 7
     periods = [(1, days.start, days.stop)]

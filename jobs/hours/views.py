@@ -65,7 +65,7 @@ def _shown(request: HttpRequest, chosen: History) -> dict[str, Any]:
         "step": {1: "day", 7: "week"}.get(step.days) or units.duration(step.total_seconds()).replace("1 h", "hour"),
         "is_daily": bool(step.days),
         "steps": [(each, hours) for each, hours in chosen.steps if hours.total],
-        "chart": {name: value for name, value in exports.as_json(chosen).items() if name != "rows"},
+        "chart": exports.as_chart(chosen),
     }
 
 
