@@ -26,6 +26,7 @@ from workers import (
     following,
     housekeeping,
     sampling,
+    spares,
     standing,
     statuses,
     submitting,
@@ -234,10 +235,9 @@ class AccountLoop(threading.Thread):
         def run() -> None:
             has_more: object = False
             try:
-                with self._surviving(), self._calling(name):
+                with self._surviving(), spares.connection(), self._calling(name):
                     has_more = work()
             finally:
-                connection.close()
                 self._side.remove(name)
             if has_more:
                 self.wake()

@@ -7,7 +7,7 @@ from jobs.datasets import checking, keeping
 from jobs.hours import tallying
 from jobs.notifications import outbox
 from jobs.occupancy import history
-from workers import periodic, verification
+from workers import periodic, spares, verification
 from workers.app import app
 from workers.manager import Manager
 from workers.notifying import sending
@@ -36,7 +36,8 @@ def rescan() -> None:
 
 @app.task(name="workers.verify")
 def verify(artifact_id: int) -> None:
-    verification.verify(artifact_id)
+    with spares.connection():
+        verification.verify(artifact_id)
 
 
 @app.task(name="workers.check_dataset")
