@@ -6,7 +6,14 @@ const COLOURS = ["--blue", "--amber", "--green", "--violet", "--red", "--faint"]
 const DASHES = { solid: [], dashed: [7, 4], dotted: [2, 3] };
 // Neighbours differ in more than colour, and a colour comes round again with another dash.
 const dash = (index) => Object.keys(DASHES)[(index + Math.floor(index / COLOURS.length)) % 3];
-export const colour = (name, opacity = "") => () => getComputedStyle(document.documentElement).getPropertyValue(name).trim() + opacity;
+const scheme = matchMedia("(prefers-color-scheme: dark)");
+// Looked up once for each scheme, since a look restyles the page.
+const palette = new Map();
+export const colour = (name, opacity = "") => () => {
+  const key = `${scheme.matches} ${name}`;
+  if (!palette.has(key)) palette.set(key, getComputedStyle(document.documentElement).getPropertyValue(name).trim());
+  return palette.get(key) + opacity;
+};
 export const AXIS = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false } };
 export const brief = (value) => (value == null ? "–" : String(Number(value.toPrecision(4))));
 
@@ -20,9 +27,10 @@ export class Charts {
     this.arrange = arrange;
     this.height = Number(element.dataset.height ?? HEIGHT);
     this.resizes = new ResizeObserver((entries) => {
-      for (const { target } of entries) this.plots.get(target.dataset.key)?.setSize({ width: target.clientWidth, height: this.height });
+      const resized = entries.map(({ target }) => [this.plots.get(target.dataset.key), target.clientWidth]);
+      for (const [plot, width] of resized) if (plot && plot.width !== width) plot.setSize({ width, height: this.height });
     });
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.plots.forEach((plot) => plot.redraw()));
+    scheme.addEventListener("change", () => this.plots.forEach((plot) => plot.redraw()));
   }
 
   show(answer) {
@@ -49,8 +57,9 @@ export class Charts {
       return figure;
     });
     this.element.replaceChildren(...figures);
+    const widths = figures.map((figure) => figure.clientWidth); // read between insertions, each would lay the page out anew
     figures.forEach((figure, index) => {
-      const plot = new uPlot(options(charts[index], figure.clientWidth, this.height), [], figure);
+      const plot = new uPlot(options(charts[index], widths[index], this.height), [], figure);
       this.plots.set(figure.dataset.key, plot);
       offerKeys(figure, plot);
       this.resizes.observe(figure);
