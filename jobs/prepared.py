@@ -133,6 +133,8 @@ def _run(text: str, values: list[Any]) -> list[tuple[Any, ...]]:
             # Django's own cursor writes the values into the text. This one sends them apart, and so can prepare it.
             cursor.cursor, text = cursor.db.Database.RawCursor(cursor.db.connection), _numbered(text, len(values))
         cursor.execute(text, values)
+        if cursor.db.queries_logged and (logged := cursor.db.queries_log[-1])["sql"] is None:
+            logged["sql"] = text  # psycopg keeps none of a prepared statement
         return list(cursor.fetchall()) if text.startswith("SELECT") else []
 
 

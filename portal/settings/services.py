@@ -59,7 +59,9 @@ if _database["ENGINE"].endswith("sqlite3"):
 else:
     # jobs/prepared.py has a statement prepared at its second use. A pooler may be unable to follow that.
     _options = _database.setdefault("OPTIONS", {})
-    _options["prepare_threshold"] = None if _options.get("prepare_threshold") == "off" else 1
+    if _options.get("prepare_threshold", "off") != "off":
+        raise SystemExit("In GPUPORTAL_DATABASE_URL, prepare_threshold can only be off. Otherwise leave it out.")
+    _options["prepare_threshold"] = None if "prepare_threshold" in _options else 1
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 
 

@@ -47,6 +47,7 @@ def test_prepared_statements_can_be_done_without(monkeypatch, query, threshold):
         ("PUBLIC_URL", "https://example.invalid/gpu"),
         ("REDIS_URL", "redis:6379"),
         ("REDIS_URL", "redis://:hunter2/+@redis:6379/0"),
+        ("DATABASE_URL", "postgres://gpuportal:hunter2@postgres/gpuportal?prepare_threshold=none"),
         ("DATABASE_URL", "postgres://gpuportal:hunter2/+@postgres:5432/gpuportal"),
     ],
 )
