@@ -4,7 +4,8 @@ One job has a single line of a million points, and another has ten that add up t
 a further 6% are stored and replaced. The log has plain lines and redrawn progress bars. It has just been written, so
 its end is in the kernel's cache, as a running job's would be.
 
-Chromium opens each job from the job list, seven times, each in a new profile. The time runs from the start of that
+Chromium opens each job from the job list, seven times, each in a new profile. It first rests on the list, so that the
+profile has finished starting and the server has forgotten the last opening. The time runs from the start of the
 navigation to the first frame after the log's last line and every chart are in the page, and the median counts. Beside
 it are the page's four requests made one after another. Each line must keep its one-point peak, and lose the replaced
 points, which are higher.
@@ -23,6 +24,7 @@ from tests import programs
 
 LOG_BYTES, POINTS, LINES, PEAK = 1 << 30, 1_000_000, (1, 10), 5.0
 TIMES = 7
+REST_SECONDS = 3.5  # more than jobs.views.live.SHARED_SECONDS
 TARGET_SECONDS = 0.5
 
 _WATCH = """
@@ -60,6 +62,7 @@ def _open(browser: Browser, url: str, job: int, cookie: str, lines: int) -> floa
         context.add_cookies([{"name": name, "value": value, "url": url}])
         page = context.new_page()
         page.goto(f"{url}/jobs")
+        time.sleep(REST_SECONDS)
         page.add_init_script(_WATCH.replace("LINES", str(lines)))
         page.goto(f"{url}/jobs/{job}", wait_until="commit")
         late = "new Promise((_, fail) => setTimeout(fail, 30000, 'The page was not whole after 30 s.'))"
@@ -67,6 +70,7 @@ def _open(browser: Browser, url: str, job: int, cookie: str, lines: int) -> floa
 
 
 def _fetch(url: str, cookie: str, lines: int) -> float:
+    time.sleep(REST_SECONDS)
     with requests.Session() as session:
         began, ends = time.perf_counter(), ("", "/log/view?offset=0", "/charts", "/telemetry")
         answers = [session.get(url + end, headers={"Cookie": cookie}, timeout=60) for end in ends]

@@ -77,7 +77,7 @@ class History:
 
     @cached_property
     def total(self) -> Hours:
-        return sum(self._spent.values(), Hours())
+        return Hours.sum(self._spent.values())
 
     @property
     def has_overlap(self) -> bool:
@@ -97,8 +97,7 @@ class History:
     @cached_property
     def steps(self) -> list[tuple[Span, Hours]]:
         return [
-            (step, sum((line.hours[index] for line in self.lines), Hours()))
-            for index, step in enumerate(self.span.steps)
+            (step, Hours.sum(line.hours[index] for line in self.lines)) for index, step in enumerate(self.span.steps)
         ]
 
     @property
@@ -121,11 +120,11 @@ class History:
         return {user: groups[user] or {None: _NAMELESS[GROUP]} for user, _ in self._spent}
 
     def _by_members(self) -> dict[Key, Hours]:
-        spent: dict[Key, Hours] = defaultdict(Hours)
+        spent: dict[Key, list[Hours]] = defaultdict(list)
         for user, groups in self._groups.items():
             for group in groups:
-                spent[group, ""] += self._spent[user, ""]
-        return spent
+                spent[group, ""].append(self._spent[user, ""])
+        return {key: Hours.sum(members) for key, members in spent.items()}
 
     def _overlaps(self) -> Iterator[_Part]:
         """A part for each set of groups that someone is in, since a stack cannot show an hour twice."""

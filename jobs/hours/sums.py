@@ -10,7 +10,7 @@ from pieces. One statement reads both, so a start that is being tallied counts o
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -89,6 +89,10 @@ class Hours:
     def __add__(self, other: "Hours") -> "Hours":
         return Hours(*map(operator.add, vars(self).values(), vars(other).values()))
 
+    @classmethod
+    def sum(cls, parts: Iterable["Hours"]) -> "Hours":
+        return cls(*map(sum, zip(*(vars(part).values() for part in parts), strict=True)))
+
     @property
     def useful(self) -> float:
         return max(0, self.total - self.lost - self.known_idle)
@@ -133,10 +137,10 @@ def totals(starts: Q, span: Span, key_id: str, key_name: str = "") -> dict[Key, 
         f"SELECT key_id, key_name, {figures}, SUM(starts), SUM(evictions) FROM {source} GROUP BY key_id, key_name"
         for figures, source in ((sums, "pieces"), (tallied, "tallied"))
     )
-    found: dict[Key, Hours] = defaultdict(Hours)
+    found: dict[Key, Hours] = {}
     chosen = _Chosen(starts, F(key_id), F(key_name) if key_name else None)
     for pk, name, *figures in _run(select, span, chosen, [chosen], weeks=True):
-        found[pk, name] += Hours(*figures)
+        found[pk, name] = found[pk, name] + Hours(*figures) if (pk, name) in found else Hours(*figures)
     return {key: hours for key, hours in found.items() if hours.starts}
 
 

@@ -148,7 +148,7 @@ class Artifact(models.Model):
 
     @property
     def staging(self) -> Path:
-        return Job(pk=self.job_id).data_folder / "incoming" / str(self.pk)
+        return Job.data_folder_of(self.job_id) / "incoming" / str(self.pk)
 
 
 class Series(models.Model):
@@ -182,4 +182,4 @@ class Series(models.Model):
 
     @property
     def path(self) -> Path:
-        return Job(pk=self.job_id).data_folder / f"series-{self.pk}.f64"
+        return Job.data_folder_of(self.job_id) / f"series-{self.pk}.f64"

@@ -120,7 +120,11 @@ class Job(models.Model):
     @property
     def data_folder(self) -> Path:
         """Its log, its metrics and its transfers under way."""
-        return Path(settings.HOME, "job-data", str(self.pk))
+        return self.data_folder_of(self.pk)
+
+    @staticmethod
+    def data_folder_of(job_id: int) -> Path:
+        return Path(settings.HOME, "job-data", str(job_id))
 
     @property
     def elapsed_seconds(self) -> float:
