@@ -18,6 +18,8 @@ def reader(live_server, transactional_db, home, settings, monkeypatch):
     cache.clear()
     home.mkdir(exist_ok=True)
     monkeypatch.setattr("jobs.hints.send", lambda *_: None)  # there is no worker to wake
+    # The live server would serve static files by itself, in place of portal.assets.
+    monkeypatch.setattr("django.contrib.staticfiles.handlers.StaticFilesHandlerMixin._should_handle", lambda *_: False)
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
