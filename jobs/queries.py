@@ -45,6 +45,10 @@ def _shared_with(user_id: int | None) -> Q:
 def get(user: Viewer, job_id: int) -> Job:
     if job_id >= 2**63 or not (job := _ONE.first(user.pk, job_id)):
         raise _no_job(job_id)
+    return _marked(job, user)
+
+
+def _marked(job: Job, user: Viewer) -> Job:
     job.is_foreign = job.owner_id != user.pk
     return job
 
@@ -119,9 +123,7 @@ class Found:
 
     def __getitem__(self, part: slice) -> list[Job]:
         jobs = sorted(_LISTED.rows(self.ids[part]), key=lambda job: -job.pk)
-        for job in jobs:
-            job.is_foreign = job.owner_id != self._user.pk
-        return jobs
+        return [_marked(job, self._user) for job in jobs]
 
 
 def clusters_of(user: Viewer) -> list[Cluster]:

@@ -11,8 +11,8 @@ from django.utils import timezone
 from jobs import prepared
 from portal.models import User
 
-_COLUMNS = ("id", "password", "is_superuser", "username", "email", "is_staff", "is_active")  # in the model's order
-_USER = prepared.Query(lambda pk: User.objects.filter(pk=pk, is_active=True).values_list(*_COLUMNS))
+_COLUMNS = ("id", "password", "is_superuser", "username", "email", "is_staff", "is_active")
+_USER = prepared.Query(lambda pk: User.objects.filter(pk=pk, is_active=True).only(*_COLUMNS))
 _DATA = prepared.Query(lambda key, now: Session.objects.filter(pk=key, expire_date__gt=now).values_list("session_data"))
 
 
@@ -29,5 +29,4 @@ class SessionStore(db.SessionStore):
 
 class Backend(ModelBackend):
     def get_user(self, user_id: int) -> User | None:
-        rows = _USER.tuples(user_id)
-        return User.from_db(connection.alias, _COLUMNS, rows[0]) if rows else None
+        return _USER.first(user_id)

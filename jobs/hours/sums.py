@@ -87,7 +87,7 @@ class Hours:
     evictions: int = 0
 
     def __add__(self, other: "Hours") -> "Hours":
-        return Hours(*map(operator.add, vars(self).values(), vars(other).values()))
+        return Hours.sum((self, other))
 
     @classmethod
     def sum(cls, parts: Iterable["Hours"]) -> "Hours":

@@ -1,3 +1,5 @@
+import html
+
 from django import template
 from django.utils.safestring import SafeString, mark_safe
 
@@ -25,7 +27,7 @@ def share_of(part: float, whole: float) -> str:
 def cells(spent: Hours) -> SafeString:
     """Those under usage/hours_head.html. A page has 150 such rows, for which a template is slow."""
     total, useful, idle, lost, saved, unmeasured = (
-        hours(each).replace("<", "&lt;")
+        html.escape(hours(each))
         for each in (spent.total, spent.useful, spent.idle, spent.lost, spent.saved, spent.unmeasured)
     )
     if spent.is_partly_measured:

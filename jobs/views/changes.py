@@ -43,6 +43,7 @@ _POINTS = Subquery(
     Series.objects.filter(job=OuterRef("pk")).order_by().values("job").annotate(all=Sum("points")).values("all")
 )
 _JOB = Query(lambda job: Job.objects.filter(pk=job).values_list(_POINTS, *PROGRESS, *_FACTS))
+_POINTS_ALONE = Query(lambda job: Job.objects.filter(pk=job).values_list(_POINTS))
 _PARTS = {
     "facts": [
         _own(Input, lambda rows: rows.order_by().values_list("job").annotate(Count("pk"))),
@@ -69,4 +70,4 @@ def marks(job_id: int) -> Marks | None:
 
 
 def points(job_id: int) -> int:
-    return sum(int(row[0] or 0) for row in _JOB.tuples(job_id))
+    return sum(int(total or 0) for (total,) in _POINTS_ALONE.tuples(job_id))
