@@ -1,4 +1,4 @@
-"""paramiko's session, set up for gigabytes."""
+"""paramiko's session, set up for gigabytes and for many threads."""
 
 import io
 import queue
@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import paramiko
 from paramiko.buffered_pipe import PipeTimeout
+from paramiko.common import MSG_CHANNEL_CLOSE, MSG_CHANNEL_DATA, MSG_CHANNEL_EOF
 
 # GCM needs no second pass for a MAC, which halves the cost of a byte. paramiko would choose it last, after 3DES.
 _FASTEST = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
@@ -28,6 +29,11 @@ class Session(paramiko.Transport):
         options = self.get_security_options()
         options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FASTEST)
 
+    def open_channel(self, *args: Any, **options: Any) -> paramiko.Channel:
+        channel = super().open_channel(*args, **options)
+        channel.transport = cast(Any, _Outlet(self))
+        return channel
+
     def open_streaming(self, seconds: float) -> paramiko.Channel:
         """A session whose `recv` may give up to a packet more than it is asked for."""
         channel = self.open_session(window_size=WINDOW_BYTES, timeout=seconds)
@@ -42,10 +48,42 @@ class Session(paramiko.Transport):
         else:
             super()._send_user_message(data)  # type: ignore[misc]
 
+    def _send_message(self, data: paramiko.Message) -> None:
+        outlet: _Outlet | None = getattr(data, "outlet", None)
+        if outlet is None or outlet.lets_out(data):
+            super()._send_message(data)  # type: ignore[misc]
+
     def _parse_newkeys(self, m: paramiko.Message) -> None:
         super()._parse_newkeys(m)  # type: ignore[misc]
         while self._put_off:
             super()._send_user_message(self._put_off.pop(0))  # type: ignore[misc]
+
+
+class _Outlet:
+    """The session as one channel sees it. Drops a message that the channel's end has overtaken.
+
+    paramiko makes a message under the channel's lock and sends it later. By then sshd may have freed the channel, and
+    ends the whole connection, or has given its number to another call.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._sent: set[int] = set()
+
+    def lets_out(self, message: paramiko.Message) -> bool:
+        """Call in the order of sending, which paramiko's `clear_to_send_lock` keeps."""
+        kind = message.asbytes()[0]
+        if MSG_CHANNEL_CLOSE in self._sent or (kind == MSG_CHANNEL_DATA and MSG_CHANNEL_EOF in self._sent):
+            return False
+        self._sent.add(kind)
+        return True
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        cast(Any, message).outlet = self
+        self._session._send_user_message(message)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
 
 
 class _ReadAhead:

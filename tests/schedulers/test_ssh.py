@@ -28,7 +28,7 @@ class Relay:
 
     def __init__(self, port):
         self.connections = 0
-        self.cut_after_bytes = float("inf")
+        self._allowance = None
         self._links, self._frozen = [], set()
         self._closed = threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -36,9 +36,14 @@ class Relay:
         threading.Thread(target=self._accept, args=[port], daemon=True).start()
 
     def cut(self):
-        for link in self._links:
+        """The present connections, and not the one that the transport may make in their place meanwhile."""
+        for link in self._links.copy():
             with contextlib.suppress(OSError):
                 link.shutdown(socket.SHUT_RDWR)
+
+    def cut_after(self, size):
+        """Once the server has sent this many more bytes."""
+        self._allowance = size
 
     def freeze(self):
         """The present connections pass nothing more, and stay open."""
@@ -57,19 +62,21 @@ class Relay:
                 pair = self._listener.accept()[0], socket.create_connection(("127.0.0.1", port))
                 self.connections += 1
                 self._links += pair
-                for ends in (pair, pair[::-1]):
-                    threading.Thread(target=self._pass, args=ends, daemon=True).start()
+                for way in ((*pair, False), (*pair[::-1], True)):
+                    threading.Thread(target=self._pass, args=way, daemon=True).start()
 
-    def _pass(self, source, target):
+    def _pass(self, source, target, counts):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 if source in self._frozen:
                     self._closed.wait()
                 target.sendall(data)
-                self.cut_after_bytes -= len(data)
-                if self.cut_after_bytes < 0:
-                    self.cut_after_bytes = float("inf")
-                    self.cut()
+                if counts and self._allowance is not None:
+                    self._allowance -= len(data)
+                    if self._allowance < 0:
+                        self._allowance = None
+                        self.cut()
+                        return
             target.shutdown(socket.SHUT_WR)
 
 
@@ -108,12 +115,12 @@ def test_a_fetch_that_is_cut_goes_on_where_it_stopped(practice, connect, relay, 
     data, folder, target = random.Random(2).randbytes(8 << 20), practice.access.work_root, tmp_path / "fetched"
     transport = connect(port=relay.port)
     transport.upload(f"cat > {folder}/large.bin", [data], len(data))
-    relay.cut_after_bytes = 5 << 20
+    relay.cut_after(5 << 20)
 
     with pytest.raises(Unreachable, match="lost"):
         JobFolders(transport).fetch(folder, "large.bin", target, len(data))
     assert 0 < target.stat().st_size < len(data)
-    relay.cut_after_bytes = 7 << 20  # too little for a second try from the beginning
+    relay.cut_after(7 << 20)  # too little for a second try from the beginning
     JobFolders(transport).fetch(folder, "large.bin", target, len(data))
 
     assert target.read_bytes() == data
@@ -129,6 +136,28 @@ def test_the_connection_outlasts_changes_of_its_keys_while_channels_close(connec
 
     assert {len(reply.stdout) for reply in replies} == {70000}
     assert relay.connections == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("say", [paramiko.Channel.shutdown_write, lambda late: late.send(b"x")], ids=["end", "data"])
+def test_a_message_that_its_channels_close_overtakes_costs_no_connection(practice, connect, relay, monkeypatch, say):
+    transport, gate = connect(port=relay.port), f"{practice.access.work_root}/gate-{relay.port}"
+    transport.run("true")
+    session = transport._connection.session
+    channel = session.open_streaming(30)
+    channel.exec_command(f"until rm {gate}; do sleep 0.1; done")
+
+    def send_late(message):
+        monkeypatch.undo()
+        transport.run(f"touch {gate}")
+        wait_until(lambda: channel.closed, 30, "the channel to close")
+        assert transport._connection.answers(30)  # so the close has been confirmed
+        session._send_user_message(message)
+
+    monkeypatch.setattr(session, "_send_user_message", send_late)
+    say(channel)
+
+    assert channel.closed and transport._connection.answers(30)
 
 
 @pytest.mark.slow
