@@ -102,13 +102,14 @@ class AccountLoop(threading.Thread):
                 self._sample.hurry()
             self._start_side_work(link, account)
             self._watch(link, account)
+        # Copied first, so that a side thread's refused login is never reported before it has been recorded.
+        problems = self._problems.copy()
         if obstacle := link.transport.obstacle:
-            self._problems["login"] = str(obstacle)
+            problems["login"] = self._problems["login"] = str(obstacle)
             if standing.record(self.lease, account, obstacle, self._contact):
                 return
         else:
             self._start_transfers(link)
-        problems = self._problems.copy()
         self._report(account, problems.get("login") or next(iter(problems.values()), ""))
 
     def _attend(self, account: Account, logging_in: bool) -> bool:

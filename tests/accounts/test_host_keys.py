@@ -1,11 +1,15 @@
 """Who confirms a host's key, and what a changed one stops."""
 
 import random
+import threading
 
 import pytest
 
 from clusters.models import Account, Cluster
+from gpuportal.practice.processes import wait_until
+from gpuportal.schedulers.ssh import SshTransport
 from tests.login_node import PASSCODE, PASSWORD
+from workers.loop import AccountLoop
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("site")]
 
@@ -67,6 +71,38 @@ def test_a_changed_key_stops_everything_until_its_owner_accepts_it(me, node):
     assert node.log.count("Accepted publickey") == logins
 
     assert "Logged in as keyed" in me.trust(checked="on")
+
+
+def test_a_changed_key_is_never_told_of_without_the_key_to_look_at(me, node, monkeypatch):
+    told, report, start_transfers = [], AccountLoop._report, AccountLoop._start_transfers
+    refused = threading.Event()
+
+    def open_late(transport, seconds):
+        """Each login is refused only once a round has found nothing in its way."""
+        refused.wait(30)
+        return open_(transport, seconds)
+
+    def start_slowly(loop, link):
+        if "submit" in loop._side:
+            refused.set()
+            wait_until(lambda: "submit" not in loop._side, 30, "the refusal")
+        start_transfers(loop, link)
+
+    open_ = SshTransport._open
+    me.save("keyed", "key")
+    node.authorize(me.public_key)
+    me.connect()
+    me.stop_worker()
+    node.new_key("host_key")
+    me.account.cluster.pools.create(name="gpu", partition="gpu")
+    me.person.submit(cluster="site")
+    monkeypatch.setattr(SshTransport, "_open", open_late)
+    monkeypatch.setattr(AccountLoop, "_start_transfers", start_slowly)
+    monkeypatch.setattr(AccountLoop, "_report", lambda *given: (told.append(given[-1]), report(*given)))
+    me.start_worker()
+
+    wait_until(lambda: me.account.shown_key, 30, "the key to be shown")
+    assert refused.is_set() and told == [""]
 
 
 @pytest.mark.full
