@@ -67,13 +67,15 @@ class Scheduler(ABC):
         own = {
             self.submit_name: self.submit_file(request).encode(),
             launcher.NAME: launcher.script(request, self.access).encode(),
+            **self._extra_files(request),
         }
         archive = Archive({**files, **own}, executable=[launcher.NAME], private=private)
         # The launcher's log is the last submission's, unless this one has been staged before.
         script = f"""
             export LC_ALL=C
-            mkdir -p -m 700 {request.folder} && cd -P -- {request.folder} && tar -xmof - || exit
+            mkdir -p -m 700 {request.folder} && cd -P -- {request.folder} || exit
             [ -d {receipts.folder(request)} ] || rm -f {launcher.LOG}
+            tar -xmof - || exit
             mkdir -p {" ".join(EMPTY_FOLDERS)} {receipts.folder(request)}
         """
         reply = self._transport.upload(script, archive, archive.size)
@@ -165,6 +167,10 @@ class Scheduler(ABC):
     @classmethod
     @abstractmethod
     def _render(cls, request: Request) -> str: ...
+
+    def _extra_files(self, request: Request) -> dict[str, bytes]:
+        """What else the submit file needs in the job folder."""
+        return {}
 
     @abstractmethod
     def _read_id(self, receipt: str) -> str | None: ...

@@ -16,8 +16,7 @@ WITHDRAWN, NOT_LAUNCHED = 77, 78  # as this script and Slurm's batch script exit
 _CAUSES = {INTERRUPTED: Cause.EVICTED, OUT_OF_TIME: Cause.TIME, WITHDRAWN: Cause.CANCELLED, NOT_LAUNCHED: Cause.FAULT}
 
 _ON_HTCONDOR = """\
-# HTCondor holds a job whose output is missing, and its reason would hide the setup's own failure.
-mkdir -p {outbox} && : >> {outbox}/{token} && : >> {feed}
+# What is whole in the outbox, should the job end before the runner has listed it.
 (cd {outbox} && ls -d checkpoints/* starts/*/result.json > {contents} 2>/dev/null)
 
 gpuportal_number() {{
@@ -83,9 +82,7 @@ cd -P . && exec "$gpuportal_engine" --quiet exec{options} --bind "${{PWD%/*}}" -
 
 
 def script(request: Request, access: str) -> str:
-    on_htcondor = _ON_HTCONDOR.format(
-        outbox=OUTBOX, token=request.token, contents=CONTENTS, feed=FEED, withdrawn=WITHDRAWN
-    )
+    on_htcondor = _ON_HTCONDOR.format(outbox=OUTBOX, contents=CONTENTS, withdrawn=WITHDRAWN)
     preparation = on_htcondor if access == "chirp" else ""
     python = quoted_python(request.python)
     run = "exec "

@@ -101,7 +101,7 @@ def test_each_place_is_one_of_the_files_to_transfer(submit, candidates):
 
     listed = submit(htcondor.render(dataclasses.replace(PLAIN, transfers=tuple(kept)))).expand("transfer_input_files")
 
-    assert re.split(r",\s*", listed)[5:] == [re.sub("^~(?=/)", os.environ["HOME"], place) for place in kept]
+    assert re.split(r",\s*", listed)[6:] == [re.sub("^~(?=/)", os.environ["HOME"], place) for place in kept]
 
 
 _models = joined(["A100", "a10", "0", " ", "-", ".", "+", "_", "Ti"], 4)

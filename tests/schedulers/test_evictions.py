@@ -41,6 +41,40 @@ def test_a_runner_that_exits_as_interrupted_starts_again(site, wait_for):
     assert site.events(handle, 1)[-1] == "interrupted"
 
 
+def before_its_first_line(site, wait_for):
+    """A job whose first start gets no further, as while its container is being started."""
+    request = site.stage(TRAINS)
+    stall = f"if mkdir {request.folder}/stalled; then exec sleep 300; fi"
+    site.sh(f"sed -i '1a {stall}' {request.folder}/launch.sh")
+    handle = site.submit(request)
+    wait_for(lambda: "stalled" in site.names(handle, ""))
+    site.wait(handle, Phase.RUNNING)
+    return handle
+
+
+@htcondor
+def test_a_job_that_is_evicted_before_its_first_line_starts_again(site, wait_for):
+    handle = before_its_first_line(site, wait_for)
+
+    site.scheduler.interrupt(handle, hard=False)
+
+    wait_for(lambda: site.status(handle).phase is Phase.HELD or site.names(handle, "starts"))
+    assert site.status(handle).phase is not Phase.HELD
+
+
+@htcondor
+@pytest.mark.parametrize("end", ["cancel", "withdraw"])
+def test_a_job_that_is_ended_before_its_first_line_frees_its_slot(site, wait_for, end):
+    handle = before_its_first_line(site, wait_for)
+    slot = f"""condor_status -constraint 'JobId == "{handle.id}.0"' -af Name"""
+    wait_for(lambda: site.sh(slot))
+
+    site.scheduler.cancel([handle]) if end == "cancel" else site.withdraw(handle)
+
+    wait_for(lambda: not site.sh(slot))
+    assert site.wait(handle, Phase.ENDED).cause is Cause.CANCELLED
+
+
 @htcondor
 def test_a_job_is_not_held_until_it_has_left_its_node(site):
     handle = site.submit(site.stage(LINGERS))

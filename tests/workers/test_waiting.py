@@ -51,7 +51,8 @@ class Queue:
         lines = f"executable=/bin/sleep\narguments=300\nrequest_gpus={gpus}\nrequest_memory={memory_mb}\n"
         job_id = self.sh(f"echo '{lines}+WantGPULab=true\nqueue' | condor_submit -terse").split()[0]
         self.undo.append(f"condor_rm {job_id}")
-        wait_until(lambda: str(4 - gpus) in self.sh("condor_status slot1@localhost -af GPUs"), 60, "the slot's ad")
+        left = f"{4 - gpus} {32768 - memory_mb}\n"  # once the jobs of earlier tests have gone too
+        wait_until(lambda: self.sh("condor_status slot1@localhost -af GPUs Memory") == left, 60, "the slot's ad")
 
     def submit(self, **fields):
         job = self.person.submit(cluster=self.cluster, **fields)

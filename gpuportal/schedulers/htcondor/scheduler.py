@@ -74,6 +74,9 @@ class HTCondor(Scheduler):
     def _render(cls, request: Request) -> str:
         return submit_file.render(request)
 
+    def _extra_files(self, request: Request) -> dict[str, bytes]:
+        return submit_file.blank_outputs(request)
+
     def _read_id(self, receipt: str) -> str | None:
         return states.parse_id(receipt)
 

@@ -59,8 +59,21 @@ def required_gpus(site: SiteOptions) -> str:
     return " && ".join(filter(None, clauses))
 
 
+def blank_outputs(request: Request) -> dict[str, bytes]:
+    """Files for the job folder, which go out with the inputs, so that the outputs exist however early a start ends.
+
+    Where one is missing, HTCondor holds an evicted job, and a removed one keeps its slot until the node kills it.
+    """
+    return {f"{_blanks(request)}{name}": b"" for name in (f"{launcher.OUTBOX}/{request.token}", launcher.FEED)}
+
+
+def _blanks(request: Request) -> str:
+    """By its last slash, HTCondor sends what the folder holds."""
+    return f"{receipts.folder(request)}/blank/"
+
+
 def _transfers(request: Request) -> list[str]:
-    inputs = (*_OWN_INPUTS, *map(places.for_submit_file, request.transfers))
+    inputs = (*_OWN_INPUTS, _blanks(request), *map(places.for_submit_file, request.transfers))
     outputs = (launcher.OUTBOX, launcher.FEED)
     remaps = "; ".join(f"{name} = {receipts.folder(request)}/{name}" for name in outputs)
     return [
