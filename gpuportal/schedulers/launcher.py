@@ -16,7 +16,8 @@ WITHDRAWN, NOT_LAUNCHED = 77, 78  # as this script and Slurm's batch script exit
 _CAUSES = {INTERRUPTED: Cause.EVICTED, OUT_OF_TIME: Cause.TIME, WITHDRAWN: Cause.CANCELLED, NOT_LAUNCHED: Cause.FAULT}
 
 _ON_HTCONDOR = """\
-# What is whole in the outbox, should the job end before the runner has listed it.
+# HTCondor holds a job whose output is missing. These come with the inputs, unless the site preserves relative paths.
+mkdir -p {outbox} && : >> {outbox}/{token} && : >> {feed}
 (cd {outbox} && ls -d checkpoints/* starts/*/result.json > {contents} 2>/dev/null)
 
 gpuportal_number() {{
@@ -82,7 +83,9 @@ cd -P . && exec "$gpuportal_engine" --quiet exec{options} --bind "${{PWD%/*}}" -
 
 
 def script(request: Request, access: str) -> str:
-    on_htcondor = _ON_HTCONDOR.format(outbox=OUTBOX, contents=CONTENTS, withdrawn=WITHDRAWN)
+    on_htcondor = _ON_HTCONDOR.format(
+        outbox=OUTBOX, token=request.token, contents=CONTENTS, feed=FEED, withdrawn=WITHDRAWN
+    )
     preparation = on_htcondor if access == "chirp" else ""
     python = quoted_python(request.python)
     run = "exec "

@@ -69,7 +69,7 @@ def test_a_job_takes_an_environment_once_it_is_ready(alice):
     environment.mark_ready(Found(archive=environment.source))
     environment.save()
     job = alice.submit(environment="tf")
-    assert "origin, osdf:///chtc/staging/a/tf.tar.gz\n" in job.submissions.get().submit_file
+    assert "/blank/, osdf:///chtc/staging/a/tf.tar.gz\n" in job.submissions.get().submit_file
     assert "size of tf is not known" in job.warnings[0]
     assert alice.submit().environment == "default"
 

@@ -63,16 +63,25 @@ def test_a_job_that_is_evicted_before_its_first_line_starts_again(site, wait_for
 
 
 @htcondor
-@pytest.mark.parametrize("end", ["cancel", "withdraw"])
+@pytest.mark.parametrize("end", ["cancel", "withdraw", "_remove"])
 def test_a_job_that_is_ended_before_its_first_line_frees_its_slot(site, wait_for, end):
     handle = before_its_first_line(site, wait_for)
     slot = f"""condor_status -constraint 'JobId == "{handle.id}.0"' -af Name"""
     wait_for(lambda: site.sh(slot))
 
-    site.scheduler.cancel([handle]) if end == "cancel" else site.withdraw(handle)
+    site.withdraw(handle) if end == "withdraw" else getattr(site.scheduler, end)([handle])
 
     wait_for(lambda: not site.sh(slot))
     assert site.wait(handle, Phase.ENDED).cause is Cause.CANCELLED
+
+
+@htcondor
+def test_a_job_returns_its_outputs_where_relative_paths_are_preserved(site, wait_for):
+    handle = site.submit(site.stage(gpus=0, flags={"+WantGPULab": True, "+PreserveRelativePaths": True}))
+
+    wait_for(lambda: site.status(handle).phase in (Phase.ENDED, Phase.HELD))
+
+    assert site.status(handle).exit_code == 0
 
 
 @htcondor

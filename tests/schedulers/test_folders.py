@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import random
 
@@ -46,6 +47,18 @@ def test_staging_keeps_names_and_bytes_and_can_be_repeated(home, write, tmp_path
     assert (folder / "job.sbatch").read_text() == scheduler.submit_file(REQUEST)
     assert os.access(folder / "launch.sh", os.X_OK)
     assert list((folder / "checkpoints").iterdir()) == list((folder / "incoming").iterdir()) == []
+
+
+@pytest.mark.parametrize("name", SCHEDULERS)
+def test_only_a_new_submission_clears_the_launchers_log(home, write, name):
+    scheduler, log = SCHEDULERS[name](LocalTransport()), home / "jobs/a/launcher.log"
+    scheduler.stage(REQUEST, {})
+    write("jobs/a/launcher.log", b"the first submission's")
+
+    scheduler.stage(REQUEST, {})
+    assert log.exists()
+    scheduler.stage(dataclasses.replace(REQUEST, token="cd"), {})
+    assert not log.exists()
 
 
 def test_staging_refuses_a_name_outside_the_folder_and_a_folder_that_cannot_be_made(write):

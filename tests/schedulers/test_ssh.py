@@ -9,10 +9,12 @@ import paramiko
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from paramiko import common
 
 from gpuportal.practice.processes import wait_until
 from gpuportal.schedulers.errors import LoginRefused, Unreachable
 from gpuportal.schedulers.folders import JobFolders
+from gpuportal.schedulers.session import _Outlet
 from gpuportal.schedulers.ssh import parse_host_key
 
 
@@ -158,6 +160,15 @@ def test_a_message_that_its_channels_close_overtakes_costs_no_connection(practic
     say(channel)
 
     assert channel.closed and transport._connection.answers(30)
+
+
+def test_a_channel_sends_no_data_after_its_end_and_nothing_after_its_close():
+    outlet = _Outlet(None)
+    kinds = ["DATA", "EOF", "DATA", "WINDOW_ADJUST", "CLOSE", "WINDOW_ADJUST", "EOF"]
+
+    sent = [kind for kind in kinds if outlet.lets_out(paramiko.Message(getattr(common, f"cMSG_CHANNEL_{kind}")))]
+
+    assert sent == ["DATA", "EOF", "WINDOW_ADJUST", "CLOSE"]
 
 
 @pytest.mark.slow

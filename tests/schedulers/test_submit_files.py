@@ -60,7 +60,6 @@ def test_a_folder_that_a_shell_or_a_scheduler_could_misread_is_refused(path):
 
 
 def launch(home, **changes):
-    (home / launcher.OUTBOX).mkdir(exist_ok=True)
     (home / "launch.sh").write_text(launcher.script(replace(PLAIN, **changes), "chirp"))
     return subprocess.run(["bash", "launch.sh"], cwd=home, capture_output=True, text=True, timeout=10)
 
@@ -75,8 +74,9 @@ def test_the_launcher_becomes_the_runner_in_the_job_folder(home):
     assert (done.returncode, done.stdout) == (75, f"{home} gpuportal-runner.pyz spec.json\n")
 
 
-def test_the_launcher_stops_at_a_failed_line(home):
+def test_the_launcher_stops_at_a_failed_line_and_leaves_htcondor_its_output(home):
     done = launch(home, python="echo", setup="activate() { return 4; }\nactivate tf\ntrue")
 
     assert done.returncode == 70
     assert "exit status 4" in done.stdout
+    assert (home / "outbox").is_dir()
