@@ -173,7 +173,8 @@ def test_a_fault_of_the_runner_costs_only_the_budget_and_one_of_the_data_keeps_i
 @pytest.mark.full
 def test_a_step_that_runs_out_of_memory_is_undone_and_run_again_with_more_recomputed(make_job):
     exact = "tf.config.optimizer.set_experimental_options({'disable_meta_optimizer': True})\nrandom.seed(3)"
-    script, scarce = REPORT_3.read_text().replace("\nrandom.seed(3)", f"\n{exact}"), "16"
+    script = REPORT_3.read_text().replace("\nrandom.seed(3)", f"\n{exact}")
+    scarce = "14"  # a step sometimes fits in 16 MB
     status, plain = make_job(script).run_plainly()
     assert status == 0
     failed = make_job(script).run(**COUNTING, TF_CPU_BFC_MEM_LIMIT_IN_MB=scarce)
